@@ -1,0 +1,28 @@
+"""Fast adversarial training of image classifiers, and measurement of their robustness."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from fastat.errors import FastatError
+
+if TYPE_CHECKING:
+    from fastat.data.prepared import load_split
+    from fastat.evaluation.evaluate import evaluate
+    from fastat.models.weights import load_model
+    from fastat.training.train import train
+
+__all__ = ["FastatError", "evaluate", "load_model", "load_split", "train"]
+
+# Imported on first use, so that commands which need no torch start at once.
+_HOMES = {
+    "evaluate": "fastat.evaluation.evaluate",
+    "load_model": "fastat.models.weights",
+    "load_split": "fastat.data.prepared",
+    "train": "fastat.training.train",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'fastat' has no attribute {name!r}")
+    return getattr(import_module(_HOMES[name]), name)

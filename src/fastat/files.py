@@ -1,0 +1,60 @@
+"""Atomic writes, locks and digests."""
+
+import hashlib
+import json
+import os
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from filelock import FileLock, Timeout
+
+from fastat.errors import FastatError
+
+
+@contextmanager
+def atomic(path: Path) -> Iterator[Path]:
+    """Yield a temporary path, which replaces `path` only once it is whole and on disk."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    temporary = path.with_name(f".{path.name}.{uuid.uuid4().hex[:8]}.partial")
+    try:
+        yield temporary
+        with temporary.open("r+b") as stream:
+            os.fsync(stream.fileno())
+        temporary.replace(path)
+    finally:
+        temporary.unlink(missing_ok=True)
+
+
+def write_text(path: Path, text: str) -> None:
+    with atomic(path) as temporary:
+        temporary.write_text(text, encoding="utf-8")
+
+
+def remove_partial(folder: Path) -> None:
+    """Delete what killed writers left behind. Call it only while holding the folder's lock."""
+    for path in folder.rglob(".*.partial"):
+        path.unlink()
+
+
+@contextmanager
+def exclusive(lock: Path, what: str) -> Iterator[None]:
+    """Hold `lock`, or refuse at once. The system releases it when its holder dies."""
+    lock.parent.mkdir(parents=True, exist_ok=True)
+    try:
+        held = FileLock(lock).acquire(blocking=False)
+    except Timeout:
+        raise FastatError(f"another process is already working on {what}") from None
+    with held:
+        yield
+
+
+def digest(value: object) -> str:
+    """A 64-bit hash, in hex, of anything that JSON can hold. The order of keys does not matter."""
+    return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:16]
+
+
+def derive_seed(*parts: object) -> int:
+    """An independent 63-bit seed for each distinct `parts`."""
+    return int(digest(parts), 16) >> 1

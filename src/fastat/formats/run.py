@@ -1,0 +1,126 @@
+"""What a training run records."""
+
+from typing import Any, Literal
+
+from fastat.formats.base import Document, Record
+from fastat.formats.dataset import DataRef
+
+RUN_FILE = "run.json"
+METRICS_FILE = "metrics.jsonl"
+CHECKS_FILE = "checks.jsonl"
+SELECTION_FILE = "selection.json"
+
+
+class Cost(Record):
+    """Wall-clock seconds, and the number of images sent through the model each way, over all ranks."""
+
+    seconds: float = 0.0
+    forward: int = 0
+    backward: int = 0
+
+
+class Epoch(Document):
+    """One line of metrics.jsonl. Accuracies and rates are fractions."""
+
+    KIND = "epoch record"
+
+    epoch: int  # from 1
+    step: int  # batches done since the start
+    time: float  # Unix time
+    lr: float
+    eps: float  # the training radius
+    loss: float
+    attack_success: float  # share of the training examples that the model misclassified
+    delta_l2: float  # mean L2 norm of their perturbations
+    val_clean: float
+    val_pgd10: float
+    selectable: bool  # whether this epoch may be chosen as best
+    training: Cost  # the method's steps
+    detector: Cost  # validation that the method itself asks for: part of its training time
+    validation: Cost  # all other validation
+    save_seconds: float
+
+
+class Check(Document):
+    """One line of checks.jsonl: accuracy on one random validation batch, within an epoch."""
+
+    KIND = "check record"
+
+    step: int
+    time: float
+    by: Literal["detector", "monitor"]
+    images: int
+    eps: float
+    clean: float
+    pgd10: float
+    fgsm: float | None  # the monitor alone measures it
+    phase: str  # what the method did in the step before: "fgsm" or "pgd" for FastAdv+, else ""
+
+
+class Event(Record):
+    kind: Literal["collapse", "recovery"]
+    step: int
+    epoch: int
+    accuracy: float  # validation PGD-10 at the event
+    peak: float  # and its highest value before
+
+
+class Hardware(Record):
+    device: Literal["cpu", "cuda"]
+    precision: Literal["fp32", "bf16", "fp16"]
+    ranks: int
+    names: list[str]  # every processor that the run has used, such as "NVIDIA H100" or "AMD EPYC, 2 threads"
+
+
+class Candidate(Record):
+    """A checkpoint that training kept."""
+
+    epoch: int
+    step: int
+    split: Literal["validation", "test"]
+    images: int
+    score: float  # PGD-10 accuracy on those images
+
+
+class RunRecord(Document):
+    KIND = "run record"
+
+    id: str
+    method: str
+    backbone: str
+    recipe: str
+    settings: dict[str, Any]  # all of them, resolved, the method's included
+    changes: dict[str, Any]  # those that differ from the recipe and the method's defaults
+    data: DataRef
+    train_images: int
+    hardware: Hardware
+    version: str
+    torch_version: str
+    commit: str | None  # of the working folder; "-dirty" follows it if tracked files were edited
+    started: float
+    steps_per_epoch: int
+    total_steps: int
+    step: int = 0  # the last one saved
+    finished: bool = False
+    train_seconds: float = 0.0  # steps and detector; validation and saving are apart
+    events: list[Event] = []
+    candidates: dict[str, Candidate] = {}  # "best", "last", and "recovered" after a first recovery
+
+    @property
+    def collapse(self) -> Event | None:
+        """The collapse from which the run has not recovered, if any."""
+        return self.events[-1] if self.events and self.events[-1].kind == "collapse" else None
+
+
+class Checkpoint(Candidate):
+    """A published candidate."""
+
+    name: str
+    digest: str  # of its tensors
+
+
+class Selection(Document):
+    KIND = "selection"
+
+    run: str
+    checkpoints: dict[str, Checkpoint]
