@@ -24,3 +24,4 @@ class DatasetRecord(Document, DataRef):
     std: list[float]
     source: str | None = None  # the local copy, as the user wrote it
     stream_root: str | None = None  # where the image files are, if they are decoded while training
+    source_identity: str | None = None  # differs from `identity` where an unnamed source proved to be a pinned data set

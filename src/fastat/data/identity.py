@@ -1,0 +1,57 @@
+"""What a data set stands for in run ids, known before it is prepared."""
+
+import hashlib
+from pathlib import Path
+
+from fastat.data.catalog import DATASETS, no_copy, spelled
+from fastat.data.listing import walk
+from fastat.data.parallel import map_all
+from fastat.data.storage import FILES
+from fastat.errors import FastatError
+from fastat.files import digest, write_text
+
+
+def identity(name: str | None, source: Path | None, *, partial: bool = False, cache: Path | None = None) -> str:
+    """16 hex digits: a pinned fingerprint, or a digest of the official checksum or of the files of `source`.
+
+    The folder `cache` remembers the digest of a source's contents, so that a second call reads none of them.
+    """
+    name = spelled(name)
+    if name is not None:
+        dataset = DATASETS[name]
+        if dataset.fingerprint and not (partial and source):
+            return dataset.fingerprint
+        if source is None:
+            if dataset.needs_source:
+                raise no_copy(name, f"{dataset.title} has no public download")
+            return digest([name, dataset.md5])
+    if source is None:
+        raise FastatError("give the name of a data set, or a folder or an archive of images")
+    try:
+        return digest([name, _manifest(source, cache)])  # the name decides how the files are read
+    except OSError as error:
+        raise FastatError(f"cannot read {error.filename or source}: {error.strerror}") from None
+
+
+def _manifest(source: Path, cache: Path | None) -> str:
+    # An archive's own name is no part of its content. Neither is data that was prepared into the source folder.
+    names = [name for name in walk(source) if name.rpartition("/")[2] not in FILES] if source.is_dir() else [""]
+    memo = cache / _listing(source, names) if cache else None
+    if memo and memo.exists():
+        return memo.read_text()
+    contents = map_all(f"Hashing {source.name}", lambda name: _content(source / name), names)
+    manifest = digest([names, contents])
+    if memo:
+        write_text(memo, manifest)
+    return manifest
+
+
+def _listing(source: Path, names: list[str]) -> str:
+    """A digest that changes with any file. The change time catches an edit that restores the modification time."""
+    stats = ((source / name).stat() for name in names)
+    return digest([str(source.resolve()), names, [(s.st_size, s.st_mtime_ns, s.st_ctime_ns) for s in stats]])
+
+
+def _content(path: Path) -> str:
+    with path.open("rb") as stream:
+        return hashlib.file_digest(stream, "sha256").hexdigest()[:16]

@@ -1,0 +1,28 @@
+"""The files of a source, without those that operating systems leave behind."""
+
+import os
+from collections.abc import Iterator
+from pathlib import Path
+
+STRAY = {"__macosx", "thumbs.db", "desktop.ini"}
+
+
+def entries(folder: Path) -> list[os.DirEntry[str]]:
+    """What `folder` holds, sorted by name. Hidden and stray entries are left out."""
+    with os.scandir(folder) as found:
+        kept = [entry for entry in found if not entry.name.startswith(".") and entry.name.lower() not in STRAY]
+    return sorted(kept, key=lambda entry: entry.name)
+
+
+def subfolders(folder: Path) -> list[str]:
+    return [entry.name for entry in entries(folder) if entry.is_dir()]
+
+
+def walk(root: Path, folder: str = "") -> Iterator[str]:
+    """Every file under `root / folder`, as a path relative to `root`, in a fixed order. Links are followed."""
+    for entry in entries(root / folder):
+        name = f"{folder}/{entry.name}" if folder else entry.name
+        if entry.is_dir():
+            yield from walk(root, name)
+        else:
+            yield name

@@ -1,0 +1,152 @@
+"""From a source to a prepared folder."""
+
+import os
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import numpy as np
+
+from fastat.data import archives, storage
+from fastat.data.catalog import DATASETS, Dataset, spelled
+from fastat.data.content import Content, canonical, describe
+from fastat.data.identity import identity
+from fastat.data.listing import subfolders
+from fastat.data.readers import cifar, digits, folders, images
+from fastat.errors import FastatError
+from fastat.formats.dataset import DatasetRecord
+
+IMAGENET_MEAN = [0.485, 0.456, 0.406]
+IMAGENET_STD = [0.229, 0.224, 0.225]
+
+Prepared = tuple[DatasetRecord, dict[str, storage.Arrays]]
+
+
+def prepare(
+    name: str | None,
+    source: Path | None,
+    out: Path,
+    *,
+    partial: bool = False,
+    expect: str | None = None,
+    cache: Path | None = None,
+) -> DatasetRecord:
+    """Make `out` hold a named data set, or with no name the user's own, unless it already does.
+
+    `partial` accepts a `source` that is only a slice of the named data set. `expect` is the identity that the
+    source must still have, and `cache` is as for `identity`.
+    """
+    name = spelled(name)
+    wanted = identity(name, source, partial=partial, cache=cache)
+    if expect not in (None, wanted):
+        raise FastatError(f"{source or name} has changed: its identity is {wanted}, not {expect}; run again")
+    held = storage.occupant(out)
+    if held and held.source_identity == wanted and (partial or not held.partial) and not _moved(held, source):
+        return held
+
+    with _blaming(source or name):
+        if name and source and DATASETS[name].needs_source:
+            record, splits = _indexed(DATASETS[name], source, wanted)
+        else:
+            record, splits = _decoded(_read(name, source))
+        record.identity = record.source_identity = wanted
+        record.source = str(source) if source else None
+        if name:
+            record.name = name
+            record.partial = not _verify(record, DATASETS[name], partial=partial and source is not None)
+        else:
+            _recognise(record)
+    storage.write(out, record, splits)
+    return record
+
+
+def _moved(record: DatasetRecord, source: Path | None) -> bool:
+    """Whether the record streams from another copy than `source`."""
+    return bool(record.stream_root and source and Path(record.stream_root) != _root(source.resolve()))
+
+
+@contextmanager
+def _blaming(source: object) -> Iterator[None]:
+    """Start each error with the source, since readers name files relative to it."""
+    try:
+        yield
+    except (FastatError, OSError) as error:
+        raise FastatError(f"{source}: {error}") from None
+
+
+def _read(name: str | None, source: Path | None) -> Content:
+    if name == "digits" and source is None:
+        return digits.read()
+    with tempfile.TemporaryDirectory(prefix="fastat-") as scratch:
+        source = source or archives.download(str(name), Path(scratch, str(name)))
+        if not source.exists():
+            raise FastatError("no such file or folder")
+        root = _root(source if source.is_dir() else archives.unpack(source, Path(scratch, "unpacked")))
+        if layout := cifar.layout_of(root):
+            return cifar.read(root, layout)
+        return images.read(root, folders.index(root, tests_on_val=name is not None and DATASETS[name].tests_on_val))
+
+
+def _root(folder: Path) -> Path:
+    """The data inside any folders that only wrap it."""
+    while len(inner := subfolders(folder)) == 1 and inner != ["train"] and not cifar.layout_of(folder):
+        folder /= inner[0]
+    return folder
+
+
+def _decoded(content: Content) -> Prepared:
+    splits = {name: canonical(split) for name, split in content.splits.items()}
+    return describe(Content(content.classes, splits)), {name: split._asdict() for name, split in splits.items()}
+
+
+def _indexed(dataset: Dataset, source: Path, manifest: str) -> Prepared:
+    """List the files, to be decoded while training. The digest of their contents serves as the fingerprint."""
+    if not source.is_dir():
+        raise FastatError(f"{dataset.title} is read in place, so unpack it into train/CLASS/ and val/CLASS/")
+    root = _root(source.resolve())
+    index = folders.index(root, tests_on_val=dataset.tests_on_val)
+    record = DatasetRecord(
+        name=dataset.title,
+        identity=manifest,
+        fingerprint=manifest,
+        classes=index.classes,
+        shape=dataset.shape,
+        sizes={split: len(files.names) for split, files in index.splits.items()},
+        mean=IMAGENET_MEAN,
+        std=IMAGENET_STD,
+        stream_root=str(root),
+    )
+    return record, {
+        split: {
+            "files": np.array([os.fsencode(name) for name in files.names]),
+            "sizes": np.array([(root / name).stat().st_size for name in files.names], np.int64),
+            "labels": files.labels,
+        }
+        for split, files in index.splits.items()
+    }
+
+
+def _verify(record: DatasetRecord, dataset: Dataset, *, partial: bool) -> bool:
+    """Whether the record is all of `dataset`. Anything else is refused, unless `partial` and it could be a slice."""
+    if record.shape != dataset.shape:
+        raise FastatError(f"{dataset.title} has images of shape {dataset.shape}, but these have {record.shape}")
+    counts = {"classes": (len(record.classes), dataset.classes)}
+    counts |= {f"{split} images": (record.sizes[split], size) for split, size in dataset.sizes.items()}
+    for what, (found, whole) in counts.items():
+        if found > whole or (found < whole and not partial):
+            raise FastatError(f"{dataset.title} has {whole:,} {what}, but this has {found:,}")
+    genuine = dataset.fingerprint in (None, record.fingerprint)
+    if not genuine and not partial:
+        raise FastatError(
+            f"the pixels or labels are not those of {dataset.title} (fingerprint {record.fingerprint}, "
+            f"not {dataset.fingerprint}); lossy copies, such as JPEG, differ"
+        )
+    return genuine and all(found == whole for found, whole in counts.values())
+
+
+def _recognise(record: DatasetRecord) -> None:
+    """Give a copy of a pinned data set its name and identity."""
+    for name, dataset in DATASETS.items():
+        if dataset.fingerprint == record.fingerprint:
+            record.name, record.identity = name, record.fingerprint
