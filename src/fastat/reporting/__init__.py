@@ -1,0 +1,1 @@
+"""Tables, figures, the HTML report and the MLflow mirror, made from stored files alone."""

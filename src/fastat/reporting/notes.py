@@ -1,0 +1,77 @@
+"""What a reader must know about a table's lines, in words."""
+
+from collections.abc import Iterator, Sequence
+
+from fastat.formats.run import Event
+from fastat.reporting.lines import Line
+from fastat.reporting.published import citation
+from fastat.reporting.runs import Run
+from fastat.reporting.study import MINIATURE, Group, Study
+
+
+def when(event: Event) -> str:
+    return f"step {event.step} (epoch {event.epoch})"
+
+
+def seeds(runs: Sequence[Run]) -> str:
+    return f"seed{'s' * (len(runs) > 1)} {', '.join(str(run.seed) for run in runs)}"
+
+
+def on_table(study: Study, lines: Sequence[Line]) -> Iterator[str]:
+    if study.miniature:
+        yield MINIATURE
+    spread = "; mean ± sample standard deviation over seeds" if any(len(line.runs) > 1 for line in lines) else ""
+    yield f"Test accuracy in percent{spread}. The worst case counts an image only if it survives every attack."
+    if study.manifest.published and any(line.kind == "published" for line in lines):
+        yield f"Lines marked published are quoted from {citation(study.manifest.published)}, not measured here."
+    yield from study.manifest.notes
+
+
+def on_row(study: Study, group: Group) -> Iterator[str]:
+    if group.differences:
+        yield f"Changed from the paper's settings: {', '.join(group.differences)}."
+    if (confidence := _confidence(group)) < 1:
+        others = ", which the unmarked rows lack" if any(_confidence(other) == 1 for other in study.groups) else ""
+        yield f"Trained with label smoothing ({confidence:g} on the true class){others}. It flatters PGD figures."
+    if group.results and group.results[0].data.fingerprint != group.record.data.fingerprint:
+        yield f"Trained on other data: {group.record.data.name}, fingerprint {group.record.data.fingerprint}."
+    if not all(run.record.finished for run in group.runs):
+        yield "Training had not finished."
+
+
+def on_line(study: Study, line: Line) -> Iterator[str]:
+    if line.kind == "published":
+        yield from _against_paper(study, line)
+        return
+    if line.kind == "absent":
+        what = "No recovery occurred" if line.checkpoint == "recovered" else f"No '{line.checkpoint}' checkpoint exists"
+        yield f"{what} in {seeds(line.runs)}, so there are no weights to evaluate."
+        return
+    ends = [f"seed {run.seed} at {when(collapse)}" for run in line.runs if (collapse := run.record.collapse)]
+    if line.kind == "collapsed":
+        yield f"Collapsed and did not recover: {ends[0]}. It is left out of any mean."
+    elif ends:
+        yield f"Taken before the run collapsed: {', '.join(ends)}."
+    if line.kind == "measured" and (apart := [run for run in line.group.runs if _stands_apart(run, line)]):
+        yield f"Leaves out {seeds(apart)}, which collapsed."
+    if line.checkpoint == "best" and line.runs[0].record.candidates["best"].split == "test":
+        yield "Selected on the test set, so these figures are optimistic."
+
+
+def _against_paper(study: Study, line: Line) -> Iterator[str]:
+    assert study.manifest.published is not None
+    record = line.group.record
+    if study.manifest.published.paper == "jia2022" and record.candidates["best"].split != "test":
+        selected = "" if record.data.name == "imagenet" else " and selected its best checkpoint on the test set"
+        yield f"The paper trained on all training images{selected}; ours is selected on held-out training images."
+    for result in line.group.results[:1]:
+        if result.images < result.data.sizes["test"]:
+            yield f"Ours is measured on a subset of the test set: {result.images} of {result.data.sizes['test']} images."
+
+
+def _stands_apart(run: Run, line: Line) -> bool:
+    return bool(run.results.get((line.checkpoint, line.eps))) and run.collapsed_at(line.checkpoint)
+
+
+def _confidence(group: Group) -> float:
+    return group.record.settings.get("confidence", 1)
