@@ -5,10 +5,13 @@ from pathlib import Path
 
 from fastat.data.catalog import DATASETS, no_copy, spelled
 from fastat.data.listing import walk
-from fastat.data.parallel import map_all
+from fastat.data.parallel import cores, prefetch
 from fastat.data.storage import FILES
 from fastat.errors import FastatError
 from fastat.files import digest, write_text
+from fastat.progress import progress
+
+CHUNK = 128  # files per task: a small file costs less to hash than to hand to a thread
 
 
 def identity(name: str | None, source: Path | None, *, partial: bool = False, cache: Path | None = None) -> str:
@@ -39,7 +42,12 @@ def _manifest(source: Path, cache: Path | None) -> str:
     memo = cache / _listing(source, names) if cache else None
     if memo and memo.exists():
         return memo.read_text()
-    contents = map_all(f"Hashing {source.name}", lambda name: _content(source / name), names)
+    chunks = (names[start : start + CHUNK] for start in range(0, len(names), CHUNK))
+    contents: list[str] = []
+    with progress(f"Hashing {source.name}", len(names)) as advance:
+        for done in prefetch(lambda chunk: [_content(source / name) for name in chunk], chunks, 2 * cores()):
+            contents += done
+            advance(len(done))
     manifest = digest([names, contents])
     if memo:
         write_text(memo, manifest)

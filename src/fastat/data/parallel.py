@@ -2,16 +2,12 @@
 
 import os
 from collections import deque
-from collections.abc import Callable, Generator, Iterable, Sequence
+from collections.abc import Callable, Generator, Iterable
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import TypeVar
 
-from fastat.progress import progress
-
 Item = TypeVar("Item")
 Result = TypeVar("Result")
-
-CHUNK = 128  # small files cost less to read than to hand to a thread one by one
 
 
 def cores() -> int:
@@ -32,14 +28,3 @@ def prefetch(work: Callable[[Item], Result], items: Iterable[Item], ahead: int) 
             yield pending.popleft().result()
     finally:
         pool.shutdown(cancel_futures=True)
-
-
-def map_all(label: str, work: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
-    """`work` of every item, in order, with a progress bar."""
-    chunks = (items[start : start + CHUNK] for start in range(0, len(items), CHUNK))
-    results: list[Result] = []
-    with progress(label, len(items)) as advance:
-        for done in prefetch(lambda chunk: [work(item) for item in chunk], chunks, 2 * cores()):
-            results += done
-            advance(len(done))
-    return results

@@ -10,7 +10,7 @@ import numpy as np
 
 from fastat.data import archives, storage
 from fastat.data.catalog import DATASETS, Dataset, spelled
-from fastat.data.content import Content, canonical, describe
+from fastat.data.content import CUSTOM, Content, canonical, describe
 from fastat.data.identity import identity
 from fastat.data.listing import subfolders
 from fastat.data.readers import cifar, digits, folders, images
@@ -34,8 +34,8 @@ def prepare(
 ) -> DatasetRecord:
     """Make `out` hold a named data set, or with no name the user's own, unless it already does.
 
-    `partial` accepts a `source` that is only a slice of the named data set. `expect` is the identity that the
-    source must still have, and `cache` is as for `identity`.
+    `partial` accepts a `source` that is a slice of the named data set or a stand-in for it. `expect` is the identity
+    that the source must still have, and `cache` is as for `identity`.
     """
     name = spelled(name)
     wanted = identity(name, source, partial=partial, cache=cache)
@@ -107,7 +107,7 @@ def _indexed(dataset: Dataset, source: Path, manifest: str) -> Prepared:
     root = _root(source.resolve())
     index = folders.index(root, tests_on_val=dataset.tests_on_val)
     record = DatasetRecord(
-        name=dataset.title,
+        name=CUSTOM,  # until it is verified
         identity=manifest,
         fingerprint=manifest,
         classes=index.classes,
@@ -128,13 +128,13 @@ def _indexed(dataset: Dataset, source: Path, manifest: str) -> Prepared:
 
 
 def _verify(record: DatasetRecord, dataset: Dataset, *, partial: bool) -> bool:
-    """Whether the record is all of `dataset`. Anything else is refused, unless `partial` and it could be a slice."""
+    """Whether the record is all of `dataset`. Anything else is refused, unless `partial` and its shape is right."""
     if record.shape != dataset.shape:
         raise FastatError(f"{dataset.title} has images of shape {dataset.shape}, but these have {record.shape}")
     counts = {"classes": (len(record.classes), dataset.classes)}
     counts |= {f"{split} images": (record.sizes[split], size) for split, size in dataset.sizes.items()}
     for what, (found, whole) in counts.items():
-        if found > whole or (found < whole and not partial):
+        if found != whole and not partial:
             raise FastatError(f"{dataset.title} has {whole:,} {what}, but this has {found:,}")
     genuine = dataset.fingerprint in (None, record.fingerprint)
     if not genuine and not partial:

@@ -30,7 +30,8 @@ def index(root: Path, *, tests_on_val: bool) -> Index:
     if not (root / "train").is_dir():
         raise FastatError("found no train folder; expected images in train/CLASS/ and test/CLASS/")
     tests_on_val = tests_on_val or (root / "val" / ANNOTATIONS).is_file()
-    choices = ("val", "test") if tests_on_val else ("test", "val")
+    unlabelled_test = (root / "test" / UNSORTED).is_dir()
+    choices = ("val", "test") if tests_on_val or unlabelled_test else ("test", "val")
     held_out = next((folder for folder in choices if (root / folder).is_dir()), None)
     if held_out is None:
         raise FastatError("found no test or val folder beside train")
