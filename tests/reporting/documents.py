@@ -111,7 +111,9 @@ def run(
     dataset = dataset or data()
     key = digest([method, backbone, settings, dataset.fingerprint])
     folder, total = f"runs/{method}-{key}", settings["epochs"] * STEPS
-    steps = {"best": 2 * STEPS, "last": total} | {"recovered": step for kind, step in events if kind == "recovery"}
+    steps = {"best": 2 * STEPS, "last": total}
+    if recoveries := [step for kind, step in events if kind == "recovery"]:
+        steps["recovered"] = recoveries[0]
     candidates = {
         name: Candidate(epoch=-(-step // STEPS), step=step, split=settings["select_on"], images=1000, score=0.5)
         for name, step in steps.items()

@@ -13,6 +13,7 @@ from fastat.reporting.published import TIME, citation
 from fastat.reporting.study import Study
 from fastat.reporting.table import Table
 from fastat.reporting.text import one_line
+from fastat.values import format_radius
 
 _CURVES = ("val_clean", "val_pgd10", "attack_success", "loss", "delta_l2", "lr")
 CURVES_HEADER = ",".join(["run", "epoch", *_CURVES, "study", "seed", "run_id", "miniature"]) + "\n"
@@ -86,7 +87,10 @@ def _headline(study: Study) -> dict[str, Any]:
             for line in our_lines(study, group, checkpoint, group.main_radius):
                 if line.kind == "absent":
                     continue
-                key = f"{name} (seed {line.runs[0].seed} collapsed)" if line.kind == "collapsed" else name
+                unusual = [checkpoint] * (checkpoint != "best")
+                unusual += [f"at {format_radius(line.eps)}"] * (line.eps != group.record.settings["eps"])
+                unusual += [f"seed {line.runs[0].seed} collapsed"] * (line.kind == "collapsed")
+                key = f"{name} ({', '.join(unusual)})" if unusual else name
                 figures = {metric: round(line.stats[metric].mean, 2) for metric in (CLEAN, WORST_CASE)}
                 rows[key] = figures | {"images": line.results[0].images}
     if len(counts := {figures["images"] for figures in rows.values()}) != 1 or "images" in rows:

@@ -22,6 +22,7 @@ from fastat.reporting.text import one_line
 from fastat.values import format_radius
 
 _WIDTH = 7.0  # inches: a two-column page
+_CAPTION_LINE, _LEGEND_STRIP = 0.115, 0.25  # inches
 _STYLE: Any = {
     "font.size": 8,
     "axes.titlesize": 8.5,
@@ -59,13 +60,13 @@ def draw(study: Study, kind: str) -> Figure:
     figure = Figure(figsize=(_WIDTH, 3.6), layout="constrained")
     remarks = _KINDS[kind](figure, study)
     settings = [group.setting for group in study.groups]
-    hidden = varying(settings) + (["Radius"] if kind == "accuracy-radius" else [])
-    shared = [f"{key}: {value}." for key, value in settings[0].items() if key not in hidden]
+    shared = [f"{key}: {value}." for key, value in settings[0].items() if key not in varying(settings)]
     caption = _wrap(" ".join([MINIATURE] * study.miniature + shared + remarks), 130)
     figure.suptitle(_wrap(study.title, 80), fontweight="bold")
     figure.supxlabel(caption, fontsize=7, color="0.3")
-    figure.set_figheight(figure.get_figheight() + 0.12 * caption.count("\n"))
-    _legend(figure)
+    caption_height = _CAPTION_LINE * (caption.count("\n") + 1)
+    figure.set_figheight(figure.get_figheight() + caption_height)
+    _legend(figure, caption_height)
     return figure
 
 
@@ -150,7 +151,8 @@ def _robustness_time(figure: Figure, study: Study) -> list[str]:
     axes.set(xlabel="Training time (minutes)", ylabel=f"Accuracy under {one_line(attack)} (%)")
     axes.set_xlim(0, 1.05 * axes.get_xlim()[1])
     hardware = "Times are not comparable: runs used" if len(machines) > 1 else "Trained on"
-    return [*_test_remarks(axes, study, lines, [attack]), f"{hardware} {'; '.join(machines)}."]
+    radii = ", ".join(map(format_radius, sorted({line.eps for line in lines})))
+    return [f"Attacked at {radii}.", *_test_remarks(axes, study, lines, attack), f"{hardware} {'; '.join(machines)}."]
 
 
 def _accuracy_radius(figure: Figure, study: Study) -> list[str]:
@@ -168,8 +170,7 @@ def _accuracy_radius(figure: Figure, study: Study) -> list[str]:
             radii, errors = [255 * line.eps for line in points], [stat.std or 0 for stat in stats]
             axes.errorbar(radii, [stat.mean for stat in stats], errors, ms=4, label=label, **look)
     axes.set(xlabel="Radius of the attack (× 1/255)", ylabel=f"Accuracy under {one_line(attack)} (%)", ylim=_PERCENT)
-    trained = sorted({group.record.settings["eps"] for group in study.groups})
-    return [f"Trained at {', '.join(map(format_radius, trained))}.", *_test_remarks(axes, study, lines, [attack])]
+    return _test_remarks(axes, study, lines, attack)
 
 
 def _first_lines(study: Study, group: Group, eps: float) -> list[Line]:
@@ -190,9 +191,9 @@ def _variant(line: Line, name: str, style: dict[str, Any]) -> tuple[str, dict[st
     return name + (" (before a collapse)" if later else ""), style
 
 
-def _test_remarks(axes: Axes, study: Study, lines: Sequence[Line], attacks: Sequence[str]) -> list[str]:
+def _test_remarks(axes: Axes, study: Study, lines: Sequence[Line], attack: str) -> list[str]:
     if not lines:
-        _message(axes, "No run has the checkpoint to evaluate")
+        _message(axes, "No recovery occurred" if "recovered" in study.manifest.checkpoints else "Nothing was evaluated")
         return []
     images = sorted({f"{result.images} of {result.data.sizes['test']}" for line in lines for result in line.results})
     remarks = [f"Checkpoint: {lines[0].checkpoint}. Test images: {', '.join(images)}."]
@@ -200,7 +201,9 @@ def _test_remarks(axes: Axes, study: Study, lines: Sequence[Line], attacks: Sequ
         remarks.append("Mean ± sample standard deviation over seeds.")
     if lines[0].checkpoint == "best" and any(run.record.candidates["best"].split == "test" for run in study.runs):
         remarks.append("Selected on the test set.")
-    return remarks + list(dict.fromkeys(note for line in lines for name in attacks for note in line.stats[name].notes))
+    if lines[0].checkpoint == "recovered" and not all(run.first("recovery") for run in study.runs):
+        remarks.append("Seeds in which no recovery occurred are not shown.")
+    return remarks + list(dict.fromkeys(note for line in lines for note in line.stats[attack].notes))
 
 
 def _validation_remarks(study: Study) -> list[str]:
@@ -224,7 +227,7 @@ def _panels(
     for index, (group, name) in enumerate(zip(study.groups, study.names, strict=True)):
         axes = figure.add_subplot(rows, columns, index + 1, sharey=figure.axes[0] if index else None)
         axes.set_title(_wrap(name, 90 // columns))
-        axes.xaxis.set_major_locator(MaxNLocator(max(3, 10 // columns + 1), integer=True, min_n_ticks=1))
+        axes.xaxis.set_major_locator(MaxNLocator(12 // columns + 1, steps=[1, 2, 5, 10], integer=True, min_n_ticks=1))
         if percent:
             axes.set_ylim(_PERCENT)
         if index + columns >= count:
@@ -241,14 +244,12 @@ def _mark_events(axes: Axes, run: Run, steps_per_unit: int) -> None:
         axes.plot(*position, marker, c=colour, markeredgewidth=0, ms=6, zorder=3, label=event.kind.capitalize())
 
 
-def _legend(figure: Figure) -> None:
-    """One legend: beside a single plot of rows, and above panels."""
-    handles = {
-        str(artist.get_label()): artist
-        for axes in figure.axes
-        for artist in axes.containers or [*axes.lines, *axes.patches]
-        if artist.get_label() and not str(artist.get_label()).startswith(("_child", "_container"))
-    }
+def _legend(figure: Figure, caption_height: float) -> None:
+    """One legend: beside a single plot of rows, or between panels and the caption."""
+    panels: list[Any] = figure.axes
+    drawn = [artist for axes in panels for artist in axes.containers or [*axes.lines, *axes.patches]]
+    # matplotlib's own search would drop a user's label that starts with an underscore.
+    handles = {one.get_label(): one for one in drawn if not one.get_label().startswith(("_child", "_container"))}
     if not handles:
         return
     artists, labels = list(handles.values()), [_wrap(label, 36) for label in handles]
@@ -257,9 +258,12 @@ def _legend(figure: Figure) -> None:
         figure.axes[0].legend(artists, labels, loc="upper left", bbox_to_anchor=(1.01, 1))
     else:
         engine: Any = figure.get_layout_engine()
-        strip = 0.3 / figure.get_figheight()
+        strip = _LEGEND_STRIP / figure.get_figheight()
         engine.set(rect=(0, strip, 1, 1 - strip))
-        figure.legend(artists, labels, loc="lower center", ncols=len(labels), columnspacing=1.2)
+        anchor = 0.5, caption_height / figure.get_figheight()
+        legend = figure.legend(artists, labels, loc="lower center", bbox_to_anchor=anchor, ncols=len(labels))
+        for line in legend.get_lines():
+            line.set_alpha(1)
 
 
 def _message(axes: Axes, text: str) -> None:

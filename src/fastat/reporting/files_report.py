@@ -1,5 +1,6 @@
 """A report from result files alone, without a workflow."""
 
+import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
@@ -41,7 +42,7 @@ def _read(path: Path) -> Iterator[tuple[Path, Result]]:
 
 def _is_result(path: Path) -> bool:
     """Tells results from a folder's other JSON files. A damaged result still counts, so that it is refused."""
-    return path.is_file() and b'"accuracy": {' in path.read_bytes()[:100].replace(b'":{', b'": {')
+    return path.is_file() and re.search(rb'"accuracy":\s*\{\s*"', path.read_bytes()) is not None
 
 
 def _study(found: Sequence[tuple[Path, Result]]) -> Study:
@@ -108,7 +109,7 @@ def _labels(facts: Sequence[dict[str, Any]], changes: Sequence[dict[str, Any]], 
             siblings = [other for other in siblings if other["recipe"] == own["recipe"]]
             keys = ["recipe", *varying(siblings)]
         details = {key: value for key, value in changed.items() if key not in shared}
-        details |= {key: own.get(key) for key in keys}
+        details |= {key: own[key] for key in keys if key in own}
         labels.append(own["method"] + (f" ({_assignments(details)})" if details else ""))
     return distinct(labels)
 

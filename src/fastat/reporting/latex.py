@@ -6,7 +6,8 @@ from fastat.reporting.table import Cell, Table
 from fastat.reporting.text import one_line
 
 _SYMBOLS = {
-    **{character: "\\" + character for character in "&%$#_{}"},
+    **{character: "\\" + character for character in "&%#_{}"},
+    "$": r"$\$$",  # the text-mode dollar is a bitmap in a basic installation
     **{character: f"{{{character}}}" for character in "[]*"},  # after a row's end they would be its options
     "\\": r"\textbackslash{}",
     "~": r"\textasciitilde{}",
@@ -89,7 +90,7 @@ def _character(character: str) -> str:
     """A character as pdflatex can set it. One that its fonts lack appears as its code point."""
     if character in _SYMBOLS or character.isascii():
         return _SYMBOLS.get(character, character)
-    letter, *accents = unicodedata.normalize("NFD", character)
+    letter, *accents = list(unicodedata.normalize("NFD", character))
     if letter.isascii() and len(accents) == 1 and accents[0] in _ACCENTS:
         return f"\\{_ACCENTS[accents[0]]}{{{letter}}}"
     return f"(U+{ord(character):04X})"

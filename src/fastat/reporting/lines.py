@@ -69,7 +69,7 @@ def published_lines(study: Study, group: Group, eps: float, values: Sequence[pub
             line.stats[value.metric] = _quote(value)
     shown = [line for line in lines.values() if line.checkpoint in study.manifest.checkpoints] or list(lines.values())
     for line in shown:
-        line.stats |= {TIME: _quote(value) for value in values if value.metric == TIME}
+        line.stats |= {value.metric: _quote(value) for value in values if value.metric == TIME}
     return shown
 
 

@@ -57,12 +57,16 @@ def mirror(manifests: Sequence[Manifest]) -> int:
     _LOCK.parent.mkdir(exist_ok=True)
     with FileLock(_LOCK):
         trainings = _trainings(manifests)
-        wanted = [uri, experiment_name(), {key: training.content for key, training in trainings.items()}]
+        studies = [manifest.name for manifest in manifests]
+        wanted = [uri, experiment_name(), studies, {key: training.content for key, training in trainings.items()}]
         if not trainings or (_STAMP.is_file() and _STAMP.read_text() == _stamp(uri, wanted)):
             return 0
         touched = 0
         with connect(uri) as (client, experiment):
-            known = {tracked.data.tags.get(_ID): tracked for tracked in _tracked(client, experiment)}
+            known = {tracked.data.tags.get(_ID, ""): tracked for tracked in _tracked(client, experiment)}
+            for key, tracked in known.items():
+                listed = trainings[key].labels if key in trainings else {}
+                _withdraw(client, tracked, [study for study in studies if study not in listed])
             for key, training in trainings.items():
                 if key not in known or known[key].data.tags.get(_CONTENT) != training.content:
                     with suppress(FileNotFoundError):  # not written yet, or moved since: the next call sees it
@@ -103,6 +107,16 @@ def _tracked(client: "MlflowClient", experiment: str) -> Iterator["Tracked"]:
         yield from page
         if not (token := page.token):
             return
+
+
+def _withdraw(client: "MlflowClient", tracked: "Tracked", studies: Sequence[str]) -> None:
+    """Untag a run that these studies no longer name. Runs that another working folder mirrored are left alone."""
+    tags = tracked.data.tags
+    outdated = [key for study in studies if (key := _safe(f"study.{study}")) in tags]
+    if outdated and tags.get("working_folder") == str(Path.cwd()):
+        client.set_tag(tracked.info.run_id, _CONTENT, "")
+        for key in outdated:
+            client.delete_tag(tracked.info.run_id, key)
 
 
 def _update(client: "MlflowClient", experiment: str, tracked: "Tracked | None", training: _Training) -> None:
@@ -148,6 +162,7 @@ def _tags(training: _Training, run: Run) -> dict[str, Any]:
         "data_fingerprint": record.data.fingerprint,
         "hardware": run.hardware,
         "folder": training.seed.folder,
+        "working_folder": Path.cwd(),
         "collapsed": f"at step {record.collapse.step}" if record.collapse else "no",
     }
 
@@ -175,8 +190,9 @@ def _scores(training: _Training) -> tuple[dict[str, float], dict[str, str]]:
             result = read_result(training.seed, evaluation)
         except (FileNotFoundError, FastatError):  # not evaluated yet, or of earlier weights
             continue
-        for attack, accuracy in result.accuracy.items() if result else ():
-            assert result is not None
+        if result is None:
+            continue
+        for attack, accuracy in result.accuracy.items():
             name = _score_name(evaluation.checkpoint, attack, result)
             scores[name] = min(accuracy, scores.get(name, 1))
             if note := result.attacks.get(attack, {}).get("note"):

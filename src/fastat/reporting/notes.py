@@ -66,7 +66,7 @@ def _against_paper(study: Study, line: Line) -> Iterator[str]:
         yield f"The paper trained on all training images{selected}; ours is selected on held-out training images."
     for result in line.group.results[:1]:
         if result.images < result.data.sizes["test"]:
-            yield f"Ours is measured on a subset of the test set: {result.images} of {result.data.sizes['test']} images."
+            yield f"Ours is on a subset of the test set: {result.images} of {result.data.sizes['test']} images."
 
 
 def _stands_apart(run: Run, line: Line) -> bool:

@@ -102,8 +102,8 @@ def input_files(seed: Seed, folder: Path) -> list[Path]:
 
 
 def content_digest(paths: Iterable[Path]) -> str:
-    """A hash of what the files hold. A missing file counts as an empty one."""
+    """A hash of what the files hold. A file may be missing."""
     total = hashlib.sha256()
     for path in paths:
-        total.update(hashlib.sha256(path.read_bytes() if path.is_file() else b"").digest())
+        total.update(hashlib.sha256(path.read_bytes()).digest() if path.is_file() else b"missing")
     return total.hexdigest()[:16]

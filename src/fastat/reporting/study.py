@@ -65,7 +65,7 @@ class Group:
         return {
             "Data": data_name(self.results[0].data if self.results else self.record.data),
             "Backbone": backbone_name(self.record),
-            "Radius": format_radius(self.main_radius),
+            "Trained at": format_radius(self.record.settings["eps"]),
         }
 
 

@@ -124,7 +124,6 @@ def _facts(line: Line) -> dict[str, str]:
     images = [f"{result.images} of {result.data.sizes['test']}" for result in group.results]
     return group.setting | {
         "Radius": format_radius(line.eps),
-        "Trained at": format_radius(record.settings["eps"]),
         "Epochs": str(record.settings["epochs"]),
         "Training images": str(record.train_images),
         "Test images": images[0] if images else "none",

@@ -58,8 +58,8 @@ def print_table(table: Table) -> None:
             grid.add_column(column[0], width=width, overflow="fold")
         for column in block:
             grid.add_column(column[0], width=_value_width(column), justify="right", overflow="fold")
-        for row in list(zip(*lead, *block, strict=True))[1:]:
-            grid.add_row(*row)
+        for texts in list(zip(*lead, *block, strict=True))[1:]:
+            grid.add_row(*texts)
         say()
         console.print(grid)
     say()
