@@ -88,6 +88,7 @@ def test_published_values_stand_beside_ours_with_the_differences():
         ({"dataset": data(partial=True)}, "part of the data"),
         ({"dataset": data("custom")}, "dataset custom"),
         ({"backbone": "wrn-34-10"}, "backbone wrn-34-10"),
+        ({"backbone": "preact-resnet18", "preact": "rice"}, "variant"),
         ({"eps": 0.031}, "radius 0.031 (7.9/255)"),
         ({"eps": 4 / 255, "radii": [EPS]}, "different radii"),
         ({"epochs": 11}, "in epochs"),

@@ -45,6 +45,8 @@ def lookup(study: Study, group: Group, eps: float) -> list[Value] | str:
         return "the test images come from another data set than the training images"
     if settings.get("width", USUAL_WIDTH) != USUAL_WIDTH:
         return f"the backbone has width {settings['width']}, not {USUAL_WIDTH}"
+    if (source.paper, record.backbone) == ("jia2022", "preact-resnet18") and settings["preact"] != "jia":
+        return f"the backbone is the '{settings['preact']}' variant, not the paper's"
     if settings["eps"] != eps:
         return "training and evaluation use different radii"
 

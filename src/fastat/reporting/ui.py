@@ -43,7 +43,7 @@ def _run_server(uri: str, port: int, refresh: Callable[[], None]) -> None:
     off = dict.fromkeys(["MLFLOW_SERVER_ENABLE_JOB_EXECUTION", "MLFLOW_ENABLE_AI_GATEWAY"], "false")
     server = subprocess.Popen(
         [sys.executable, "-m", "mlflow", "server", "--no-serve-artifacts", *options],
-        env=os.environ | ENVIRONMENT | off | {"MLFLOW_BACKEND_STORE_URI": uri},
+        env=os.environ | ENVIRONMENT | off | {"MLFLOW_BACKEND_STORE_URI": uri, "PYTHONWARNINGS": "ignore"},
         stdout=subprocess.DEVNULL,
         process_group=0,  # MLflow starts the web server as a child, and both must stop
     )
