@@ -2,7 +2,8 @@
 
 import difflib
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 
 
 class FastatError(ValueError):
@@ -36,3 +37,12 @@ def known(kind: str, given: str, valid: Iterable[str]) -> str:
 
 def _letters(name: str) -> str:
     return re.sub(r"[-_\s]", "", name.lower().replace("+", "plus"))
+
+
+@contextmanager
+def within(place: object) -> Iterator[None]:
+    """Start the message of any FastatError with the file or key in which it arose."""
+    try:
+        yield
+    except FastatError as error:
+        raise FastatError(f"{place}: {error}") from None

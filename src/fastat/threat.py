@@ -7,6 +7,8 @@ from torch import Tensor
 
 from fastat.errors import FastatError
 
+DEFAULT_EPS = 8 / 255
+
 # x + delta - x differs from delta by fp32 rounding: about 1e-7, and far below one pixel level (4e-3).
 ROUNDING = 1e-6
 

@@ -1,9 +1,11 @@
 """Values as users type them, and the strict model that all settings build on."""
 
+import re
 from collections.abc import Mapping
 from fractions import Fraction
 from typing import Annotated, Any, Self
 
+import yaml
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
 
 from fastat.errors import FastatError, unknown
@@ -83,3 +85,22 @@ def explain(error: ValidationError) -> str:
         message = f"{fault['msg'][0].lower()}{fault['msg'][1:]}, got {fault['input']!r:.60}"
     key = ".".join(map(str, fault["loc"]))
     return f"{key}: {message}" if key else message
+
+
+class _UniqueKeys(yaml.SafeLoader):
+    """YAML keeps the last of two equal keys without a word, which would drop a setting."""
+
+    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
+        seen = set()
+        for key, _ in node.value:
+            if str(key.value) in seen:
+                raise FastatError(f"line {key.start_mark.line + 1}: the key '{key.value}' is given twice")
+            seen.add(str(key.value))
+        return super().construct_mapping(node, deep)
+
+
+def read_yaml(text: str | bytes) -> Any:
+    try:
+        return yaml.load(text, _UniqueKeys)
+    except yaml.YAMLError as error:
+        raise FastatError(" ".join(re.sub(r'in "<\w+ string>",', "at", str(error)).split())) from None

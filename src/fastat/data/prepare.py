@@ -55,7 +55,7 @@ def prepare(
         if name:
             record.name = name
             record.partial = not _verify(record, DATASETS[name], partial=partial and source is not None)
-        else:
+        elif expect is None:  # a workflow has already planned its runs on this source's own identity
             _recognise(record)
     storage.write(out, record, splits)
     return record

@@ -38,3 +38,13 @@ class Result(Document):
     indices: list[int] | None  # positions in the test split; None if all
     robust: dict[str, str]  # the same keys as accuracy; a "1" or "0" for each image
     examples: list[Example]
+
+
+class Outcome(Document):
+    """One attack on one chunk of images: the unit in which evaluations resume and are shared."""
+
+    KIND = "chunk outcome"
+
+    robust: str
+    seconds: float
+    examples: list[Example]

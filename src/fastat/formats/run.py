@@ -1,5 +1,6 @@
 """What a training run records."""
 
+from pathlib import Path
 from typing import Any, Literal
 
 from fastat.formats.base import Document, Record
@@ -9,6 +10,12 @@ RUN_FILE = "run.json"
 METRICS_FILE = "metrics.jsonl"
 CHECKS_FILE = "checks.jsonl"
 SELECTION_FILE = "selection.json"
+RESULTS_FOLDER = "evaluations"
+
+
+def candidate_path(folder: Path, name: str) -> Path:
+    """Where a finished run leaves a checkpoint for selection to publish."""
+    return folder / "candidates" / f"{name}.safetensors"
 
 
 class Cost(Record):

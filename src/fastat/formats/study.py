@@ -53,4 +53,5 @@ class Manifest(Document):
     checkpoints: list[str]
     notes: list[str]
     rows: list[Row]
+    surrogates: list[Row] = []  # trained for the transfer attack; in no table
     left_out: str | None = None  # why the study was not run, and how to add it; it then has no rows

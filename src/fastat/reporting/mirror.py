@@ -88,7 +88,7 @@ def _stamp(uri: str, wanted: object) -> str | None:
 def _trainings(manifests: Sequence[Manifest]) -> dict[str, _Training]:
     trainings: dict[str, _Training] = {}
     for manifest in manifests:
-        for row in manifest.rows:
+        for row in manifest.rows + manifest.surrogates:
             for seed in row.seeds:
                 for folder in [Path(name) for name in (seed.folder, seed.state) if Path(name, RUN_FILE).is_file()][:1]:
                     blank = _Training(seed.model_copy(update={"evaluations": []}), folder)

@@ -1,0 +1,35 @@
+# The experiment. docs/workflow.md describes every key.
+
+run: [demo] # what `make run`, `dvc repro` and `snakemake` build
+
+miniature: false # true runs any study on a few images and steps
+
+sources: # local copies; without one, a data set is downloaded (ImageNet is left out)
+  cifar10:
+  cifar100:
+  tiny-imagenet:
+  imagenet:
+
+recipes:
+  demo: {base: jia, epochs: 12, batch_size: 32, schedule: cyclic, eps: 26/255, val_size: 200}
+  short-cyclic: {base: jia, epochs: 4, schedule: cyclic, width: 16}
+
+studies:
+  demo:
+    title: Six methods on handwritten digits
+    data: digits
+    backbone: small-cnn
+    recipe: demo
+    methods: [standard, fgsm-at, fgsm-rs, pgd-at, fgsm-mep, fastadv-plus]
+    attacks: [fgsm, pgd-10, pgd-20x3, cw, autoattack]
+    figures: [curves]
+
+  cifar10-cpu:
+    title: CIFAR-10 on a laptop
+    data: cifar10
+    backbone: resnet18
+    recipe: short-cyclic
+    methods: [fgsm-rs, fgsm-mep, fastadv-plus]
+    attacks: [fgsm, pgd-10, cw]
+    test_images: 2000
+    figures: [curves]

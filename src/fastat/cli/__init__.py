@@ -1,0 +1,29 @@
+"""The command line. Each command imports what it needs when it runs, so that --help answers at once."""
+
+import sys
+
+import typer
+
+from fastat.cli import listing, runs, studies
+from fastat.errors import FastatError, Interrupted
+
+app = typer.Typer(
+    help="Train image classifiers that resist adversarial perturbations, and measure how well they do.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+for command in runs.prepare, runs.train, runs.select, runs.evaluate, studies.report, studies.sync, studies.ui:
+    app.command()(command)
+app.command("list")(listing.list_names)
+
+
+def main() -> None:
+    try:
+        app(prog_name="fastat")
+    except (FastatError, OSError) as error:
+        from fastat.progress import report_error
+
+        report_error(f"{error.filename}: {error.strerror}" if isinstance(error, OSError) and error.filename else error)
+        sys.exit(Interrupted.EXIT_CODE if isinstance(error, Interrupted) else 1)

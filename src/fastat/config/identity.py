@@ -1,0 +1,35 @@
+"""Ids: hashes of all that determines a run or an attack's outcome."""
+
+from collections.abc import Mapping
+
+from fastat.attacks.registry import Attack
+from fastat.config.source import family_digest
+from fastat.config.spec import RunSpec
+from fastat.files import digest
+from fastat.models.registry import BACKBONES
+
+# Raise one whenever shared code changes what it computes; tests/test_revisions.py watches that code.
+TRAINING_REVISION = 1
+EVALUATION_REVISION = 1
+
+
+def run_id(spec: RunSpec, data_identity: str, own_module: str | None = None) -> str:
+    """`own_module` is the digest of the user's module, which then stands for the backbone's source."""
+    return digest(
+        {
+            "revision": TRAINING_REVISION,
+            "data": data_identity,
+            "settings": spec.settings.model_dump(exclude_defaults=True),
+            "method": [spec.method_name, spec.method.model_dump(), family_digest(type(spec.method))],
+            "backbone": [spec.backbone, own_module or family_digest(BACKBONES[spec.backbone])],
+        }
+    )
+
+
+def attack_id(attack: Attack, eps: float, limit: int | None, seed: int) -> str:
+    """Everything about an attack's outcome except the weights, the surrogate and the data."""
+    return digest([EVALUATION_REVISION, type(attack).__name__, attack.model_dump(), eps, limit, seed])
+
+
+def attacks_id(attacks: Mapping[str, Attack], eps: float, limit: int | None, seed: int) -> str:
+    return digest({label: attack_id(attack, eps, limit, seed) for label, attack in attacks.items()})

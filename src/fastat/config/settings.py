@@ -1,0 +1,40 @@
+"""The settings of a training run, apart from its method's own."""
+
+from typing import Annotated, Literal
+
+from pydantic import Field
+
+from fastat.values import Count, NonNegative, Positive, Radius, Share, Strict, Whole
+
+
+class Settings(Strict):
+    """Recipes supply the settings that have no default.
+
+    A default here is a neutral value, which run ids leave out. Changing one would relabel finished runs: never do.
+    """
+
+    epochs: Count
+    batch_size: Annotated[Count, Field(ge=2)]  # over all ranks
+    lr: Positive  # the highest rate
+    schedule: Literal["step", "cyclic"]
+    drops: list[Share]  # step: the rate falls tenfold at these fractions of the run
+    peak: Share  # cyclic: the rate climbs from 0 until this fraction of the run, then falls to 0
+    momentum: Annotated[Share, Field(lt=1)]
+    weight_decay: NonNegative
+    crop: Whole  # pixels of zero padding for the random crop
+    flip: bool
+    normalise: bool  # by the training images' mean and deviation, inside the model
+    eps: Radius
+    switch: Share  # the fraction of the run at which FastAdvW turns to PGD, and early_eps to eps
+    width: Count  # 64 is each backbone's usual size
+    preact: Literal["jia", "rice"]  # the variant of preact-resnet18
+
+    seed: Whole = 0
+    early_eps: Radius | None = None
+    clip_norm: Positive | None = None  # of all weight gradients together
+    train_limit: Count | None = None
+    val_size: Whole | None = None  # held out; if unset, a tenth of the training split, and at most 1,000
+    select_on: Literal["validation", "test"] = "validation"
+    monitor_every: Whole = 0  # batches between extra checks, which only observe
+    precision: Literal["auto", "fp32", "bf16", "fp16"] = "auto"
+    miniature: bool = False  # labels every result as not to be published

@@ -1,0 +1,1 @@
+"""Attack a model, and keep one outcome per image."""

@@ -1,0 +1,153 @@
+"""Evaluate a weight file on a prepared test split, resumably and in shards."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import torch
+from torch import Tensor
+
+from fastat.attacks.registry import Attack, Transfer, parse_attacks
+from fastat.config.identity import attack_id, attacks_id
+from fastat.data.prepared import open_split, read_record
+from fastat.data.sampling import balanced_sample
+from fastat.errors import FastatError
+from fastat.evaluation.chunks import (
+    Chunk,
+    accuracies,
+    chunk_count,
+    chunks,
+    describe,
+    require_surrogate,
+    under_attack,
+    with_worst_case,
+)
+from fastat.evaluation.examples import pick_examples
+from fastat.files import digest
+from fastat.formats.dataset import DataRef
+from fastat.formats.result import CLEAN, Outcome, Result
+from fastat.formats.weights import WeightsHeader
+from fastat.hardware import choose_device, device_name
+from fastat.models.weights import load_model
+from fastat.progress import progress
+from fastat.threat import DEFAULT_EPS
+
+
+@dataclass(frozen=True)
+class Request:
+    weights: Path
+    data: Path
+    attacks: Sequence[str]
+    eps: float | None = None  # if unset, the radius that the weights were trained for
+    limit: int | None = None
+    seed: int = 0
+    surrogate: Path | None = None
+    miniature: bool = False
+    expect: str | None = None  # the id that a workflow planned for these attacks
+
+
+def evaluate_file(
+    request: Request, *, device: str = "auto", state: Path | None = None, shard: tuple[int, int] = (0, 1)
+) -> Result | None:
+    """Outcomes are kept in `state`, under a hash of all that determines them, and are never computed twice.
+
+    A `shard` (i, n) fills in every n-th chunk from the i-th and returns nothing; a later whole call gathers them.
+    """
+    chosen = choose_device(device)
+    header, data = WeightsHeader.read(request.weights), DataRef.model_validate(read_record(request.data).model_dump())
+    attacks = parse_attacks(request.attacks, miniature=request.miniature)
+    require_surrogate(attacks, request.surrogate)
+    surrogate_header = WeightsHeader.read(request.surrogate) if request.surrogate else None
+    for path, described in (request.weights, header), (request.surrogate, surrogate_header):
+        if described:
+            _require_fit(path, described, data)
+    trained_eps = header.run.settings["eps"] if header.run else DEFAULT_EPS
+    eps = trained_eps if request.eps is None else request.eps
+    if request.expect not in (None, attacks_id(attacks, eps, request.limit, request.seed)):
+        raise FastatError("the attacks' code changed after this evaluation was planned; start the workflow again")
+
+    split = open_split(request.data, "test")
+    limit = request.limit if request.limit is not None and request.limit < len(split) else None
+    indices = None if limit is None else balanced_sample(split.labels, limit, request.seed)
+    split = (split if indices is None else split.subset(indices)).to(chosen)
+
+    def folder_of(attack: Attack) -> Path | None:
+        models = [header, surrogate_header] if isinstance(attack, Transfer) else [header]
+        weights = [[model.digest, model.architecture.model_dump()] for model in models if model]
+        return state and state / digest([weights, data.fingerprint, attack_id(attack, eps, limit, request.seed)])
+
+    model, surrogate = load_model(request.weights), load_model(request.surrogate) if request.surrogate else None
+    clean: list[Tensor] = []
+    outcomes: dict[str, list[Outcome]] = {name: [] for name in attacks}
+    mine = range(shard[0], chunk_count(split), shard[1])
+    with (
+        under_attack(model, surrogate, split, chosen, eps) as target,
+        progress("attacking", len(mine) * len(attacks)) as advance,
+    ):
+        for number, chunk in enumerate(chunks(target, split, request.seed)):
+            if number in mine:
+                clean.append(chunk.correct.cpu())
+                for name, attack in attacks.items():
+                    outcomes[name].append(_outcome(chunk, number, name, attack, folder_of(attack)))
+                    advance(1)
+    if shard[1] > 1:
+        return None
+
+    # An outcome from another machine may, by rounding, call an image robust that is misclassified here.
+    correct = torch.cat(clean)
+    robust = with_worst_case({CLEAN: correct} | {name: _flags(parts) & correct for name, parts in outcomes.items()})
+    described_attacks = {
+        name: describe(attack, target, sum(outcome.seconds for outcome in outcomes[name]))
+        | ({"surrogate": surrogate_header.digest} if surrogate_header and isinstance(attack, Transfer) else {})
+        for name, attack in attacks.items()
+    }
+    return Result(
+        accuracy=accuracies(robust),
+        images=len(split),
+        eps=eps,
+        seed=request.seed,
+        miniature=request.miniature or data.partial or bool(header.run and header.run.settings["miniature"]),
+        attacks=described_attacks,
+        device=device_name(chosen),
+        data=data,
+        weights=header,
+        indices=None if indices is None else indices.tolist(),
+        robust={name: _bits(flags) for name, flags in robust.items()},
+        examples=[
+            example.model_copy(update={"attack": name})
+            for name, parts in outcomes.items()
+            for example in parts[0].examples
+        ],
+    )
+
+
+def _require_fit(path: Path | None, header: WeightsHeader, data: DataRef) -> None:
+    arch = header.architecture
+    if (arch.shape, arch.classes) != (data.shape, len(data.classes)):
+        raise FastatError(
+            f"{path} is for {arch.classes} classes of shape {arch.shape}, "
+            f"but the data has {len(data.classes)} of shape {data.shape}"
+        )
+    # Runs on tensors have numbers for names, which say nothing about their classes.
+    if header.run and header.run.data.classes not in (data.classes, [str(k) for k in range(arch.classes)]):
+        raise FastatError(f"{path} was trained on other classes than the data has")
+
+
+def _outcome(chunk: Chunk, number: int, name: str, attack: Attack, folder: Path | None) -> Outcome:
+    path = folder and folder / f"{number}.json"
+    if path and path.exists():
+        return Outcome.read(path)
+    robust, found, seconds = chunk.attack(attack)
+    examples = pick_examples(chunk, name, robust, found) if number == 0 else []
+    outcome = Outcome(robust=_bits(robust), seconds=seconds, examples=examples)
+    if path:
+        outcome.write(path)
+    return outcome
+
+
+def _bits(flags: Tensor) -> str:
+    return "".join(map(str, flags.int().tolist()))
+
+
+def _flags(outcomes: Iterable[Outcome]) -> Tensor:
+    return torch.tensor([bit == "1" for outcome in outcomes for bit in outcome.robust])

@@ -1,0 +1,1 @@
+"""Training methods, one file per family. A method owns its settings, its step and its saved state."""

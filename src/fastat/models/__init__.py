@@ -1,0 +1,1 @@
+"""Backbones, input normalisation and weight files."""

@@ -1,0 +1,1 @@
+"""From params.yaml to the jobs that Snakemake runs."""

@@ -1,0 +1,48 @@
+"""Where things lie in a study folder. Every path is relative to it."""
+
+from pathlib import Path
+
+from fastat.data.storage import FILES
+from fastat.formats.run import CHECKS_FILE, METRICS_FILE, RESULTS_FOLDER, RUN_FILE, SELECTION_FILE
+
+PARAMS = Path("params.yaml")
+PAPER_STUDIES = Path("workflow/studies")
+RESULTS = Path("results")
+HEADLINES = Path("metrics.json")
+
+# DVC versions these two.
+DATA = Path("data")
+RUNS = Path("runs")
+
+# Neither Snakemake nor DVC deletes anything here, and what lies in RUNS can be restored from it.
+STATE = Path("state")
+TRAINING = STATE / "runs"
+OUTCOMES = STATE / "outcomes"
+JOBS = STATE / "jobs"
+MANIFESTS = STATE / "studies"
+SOURCE_DIGESTS = STATE / "sources"
+
+
+def prepared(data: str) -> list[str]:
+    return [f"{DATA}/{data}/{name}" for name in sorted(FILES)]
+
+
+def trained(run: str) -> str:
+    return f"{TRAINING}/{run}/finished"
+
+
+def weights(run: str, checkpoint: str) -> str:
+    return f"{RUNS}/{run}/{checkpoint}.safetensors"
+
+
+def published(run: str) -> list[str]:
+    records = [f"{RUNS}/{run}/{name}" for name in (SELECTION_FILE, RUN_FILE, METRICS_FILE, CHECKS_FILE)]
+    return [*records, weights(run, "best"), weights(run, "last")]
+
+
+def result(run: str, evaluation: str) -> str:
+    return f"{RUNS}/{run}/{RESULTS_FOLDER}/{evaluation}.json"
+
+
+def manifest(study: str) -> Path:
+    return MANIFESTS / f"{study}.json"

@@ -1,0 +1,147 @@
+"""The schema of params.yaml."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Annotated, Any, Literal, get_args
+
+from pydantic import AfterValidator, BeforeValidator, Field, field_validator
+
+from fastat.errors import FastatError, known, within
+from fastat.formats.study import Figure
+from fastat.values import Count, Radius, Strict, Whole, read_yaml
+from fastat.workflow import layout
+
+CHECKPOINTS = ("best", "last", "recovered")
+RESERVED = ("all", "all_tables", "all_figures", "prepare", "train", "select", "evaluate", "evaluate_shard")
+
+
+def _listed(value: object) -> object:
+    return value if isinstance(value, list) else [value]
+
+
+def _distinct(values: list[Any]) -> list[Any]:
+    for position, value in enumerate(values):
+        if value in values[:position]:
+            raise FastatError(f"{value} is listed twice")
+    return values
+
+
+def _plain_name(name: str) -> str:
+    """Names become folders and Snakemake targets."""
+    if not (name[:1].isalnum() and all(letter.isalnum() or letter in "-_" for letter in name) and len(name) <= 100):
+        raise FastatError(f"'{name}' cannot be a name: use up to 100 letters, digits, - and _")
+    return name
+
+
+def _attack_text(value: object) -> object:
+    """`{name: cw, steps: 30}` is `cw:steps=30`."""
+    if not isinstance(value, Mapping):
+        return value
+    if "name" not in value:
+        raise FastatError("write an attack with settings as {name: cw, steps: 30}")
+    return f"{value['name']}:" + ",".join(f"{key}={given}" for key, given in value.items() if key != "name")
+
+
+Name = Annotated[str, AfterValidator(_plain_name)]
+Values = Annotated[dict[str, Any], BeforeValidator(lambda value: value or {})]
+Seeds = Annotated[list[Whole], Field(min_length=1), AfterValidator(_distinct)]
+Attacks = Annotated[list[Annotated[str, BeforeValidator(_attack_text)]], BeforeValidator(_listed)]
+Checkpoint = Annotated[str, AfterValidator(lambda name: known("checkpoint", name, CHECKPOINTS))]
+FigureName = Annotated[Figure, BeforeValidator(lambda name: known("figure", str(name), get_args(Figure)))]
+
+
+class Choices(Strict):
+    """What a study sets for all its rows, and a row may set again."""
+
+    data: str | None = None
+    backbone: str | None = None
+    recipe: str | None = None  # if unset, the method's own
+    set: Values = {}
+    seeds: Seeds | None = None  # if unset, [0]
+
+
+class Row(Choices):
+    method: str
+    label: str | None = None
+    published: str | None = None  # its name in the published table
+
+
+class Published(Strict):
+    paper: Literal["jia2022", "li2020"]
+    table: str
+
+
+class Study(Choices):
+    title: str | None = None
+    methods: Annotated[
+        list[Annotated[Row, BeforeValidator(lambda row: {"method": row} if isinstance(row, str) else row)]],
+        BeforeValidator(_listed),
+        Field(min_length=1),
+    ]
+    checkpoints: Annotated[
+        list[Checkpoint], BeforeValidator(_listed), Field(min_length=1), AfterValidator(_distinct)
+    ] = [
+        "best",
+        "last",
+    ]
+    attacks: Attacks | None = None  # if unset, the default attacks; [] for none
+    columns: Attacks | None = None  # the attacks that the table shows, if not all
+    radii: Annotated[list[Radius], Field(min_length=1), AfterValidator(_distinct)] | None = None  # else each row's eps
+    test_images: Count | None = None
+    surrogate: Row = Row(method="pgd-at", seeds=[1000])
+    table: bool = True
+    figures: Annotated[list[FigureName], BeforeValidator(_listed)] = []
+    published: Published | None = None
+    notes: list[str] = []
+
+
+class Miniature(Strict):
+    epochs: Count = 2
+    batch_size: Count = 8
+    train_limit: Count = 32
+    val_size: Count = 8
+    width: Count = 4
+    test_images: Count = 8
+    seeds: Count = 2  # at most
+
+
+class Params(Strict):
+    run: Annotated[list[str], BeforeValidator(_listed), Field(min_length=1)]
+    miniature: Miniature | None = None
+    set: Values = {}  # for every row of every study
+    test_images: Count | None = None  # for every study
+    sources: Annotated[dict[Name, str | None], BeforeValidator(lambda value: value or {})] = {}
+    recipes: Annotated[dict[Name, Values], BeforeValidator(lambda value: value or {})] = {}
+    studies: Annotated[dict[Name, Study], BeforeValidator(lambda value: value or {})] = {}
+
+    @field_validator("miniature", mode="before")
+    @classmethod
+    def _switch(cls, value: object) -> object:
+        # Snakemake's --config passes `true` on as text.
+        return {"true": {}, "false": None}.get(str(value).lower(), value)
+
+
+class _PaperFile(Strict):
+    studies: dict[Name, Study]
+
+
+def read_params(overrides: Mapping[str, Any]) -> tuple[Params, dict[str, Study]]:
+    """params.yaml with top-level keys overridden, and the papers' studies."""
+    params = _parse(layout.PARAMS, Params, overrides)
+    papers: dict[str, Study] = {}
+    for path in sorted(layout.PAPER_STUDIES.glob("*.yaml")):
+        papers |= _parse(path, _PaperFile, {}).studies
+    for name in params.studies:
+        if name in papers or name in RESERVED:
+            raise FastatError(f"{layout.PARAMS}: studies.{name}: that name is taken by the workflow")
+    return params, papers
+
+
+def _parse(path: Path, schema: type[Strict], overrides: Mapping[str, Any]) -> Any:
+    if not path.is_file():
+        raise FastatError(f"there is no {path} here; run this in a study folder")
+    with within(path):
+        values = read_yaml(path.read_bytes())
+        if not isinstance(values, dict):
+            raise FastatError("expected keys such as run: and studies:")
+        return schema.parse(values | dict(overrides))

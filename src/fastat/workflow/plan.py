@@ -1,0 +1,183 @@
+"""Studies expanded into jobs, at paths that hash all that determines their content."""
+
+import json
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+
+from fastat.config.identity import attacks_id, run_id
+from fastat.data.catalog import DATASETS
+from fastat.data.identity import identity
+from fastat.errors import FastatError, known, within
+from fastat.files import digest
+from fastat.formats.dataset import DATASET_FILE, DatasetRecord
+from fastat.formats.study import Evaluation, Manifest, Published, Row, Seed
+from fastat.workflow import layout
+from fastat.workflow.jobs import Job
+from fastat.workflow.studies import Experiment, Line, Resolved, Training
+
+
+@dataclass(frozen=True)
+class _Run:
+    id: str
+    name: str  # of its folders
+    data: str  # the name of its prepared data's folder
+    light: bool
+
+
+class Plan:
+    """Grows as studies are asked for, so that only their sources are read."""
+
+    def __init__(self, experiment: Experiment) -> None:
+        self.experiment = experiment
+        self.miniature = experiment.params.miniature is not None
+        self.jobs: dict[str, Job] = {}  # by the first file that each makes
+        self.manifests: dict[str, Manifest] = {}
+        self._data = cache(self._add_data)
+
+    def study(self, name: str) -> Manifest:
+        if name not in self.manifests:
+            self.manifests[name] = self._expand(name, self.experiment.studies[name])
+        return self.manifests[name]
+
+    def begun(self, names: Iterable[str] | None = None) -> list[Manifest]:
+        """The named studies; by default the chosen ones, and all others of which a run has started."""
+        studies = self.experiment.studies
+        if names:
+            return [self.study(known("study", name, studies)) for name in names]
+        folders = [path.name for root in (layout.RUNS, layout.TRAINING) for path in root.glob("*")]
+        stems = {name.rpartition("-")[0] for name in folders}
+        manifests = []
+        for name, study in studies.items():
+            chosen = name in self.experiment.chosen
+            # The first test reads no source, which for ImageNet takes long.
+            if chosen or any(_stem(line.trainings[0]) in stems for line in study.lines):
+                seeds = [seed for row in self.study(name).rows for seed in row.seeds]
+                if chosen or any(Path(seed.folder).name in folders for seed in seeds):
+                    manifests.append(self.study(name))
+        return manifests
+
+    def files(self, name: str) -> list[str]:
+        """Every file that the study's report reads, and the weights behind them."""
+        seeds = [seed for row in self.study(name).rows for seed in row.seeds]
+        runs = [file for seed in seeds for file in layout.published(Path(seed.folder).name)]
+        return runs + [evaluation.file for seed in seeds for evaluation in seed.evaluations]
+
+    def _expand(self, name: str, study: Resolved) -> Manifest:
+        source = study.source
+        manifest = Manifest(
+            name=name,
+            title=source.title or name,
+            miniature=self.miniature,
+            table=source.table,
+            figures=source.figures,
+            published=Published(**source.published.model_dump()) if source.published else None,
+            attacks=study.columns,
+            checkpoints=source.checkpoints,
+            notes=source.notes,
+            rows=[],
+        )
+        for data in {line.trainings[0].data for line in study.lines} - self.experiment.sources.keys():
+            if DATASETS[data].needs_source:
+                manifest.left_out = (
+                    f"it needs your own copy of {DATASETS[data].title}; "
+                    f"add it to {layout.PARAMS} as `sources: {{{data}: /path/to/{data}}}`"
+                )
+                return manifest
+        differences = [f"{key}={value}" for key, value in self.experiment.params.set.items()]
+        for line in study.lines:
+            seeds = [self._seed(study, line, training) for training in line.trainings]
+            manifest.rows.append(Row(label=line.label, published=line.published, differences=differences, seeds=seeds))
+            if line.surrogate:
+                seeds = [self._seed(study, line, line.surrogate, evaluated=False)]
+                row = Row(label="surrogate", published=None, differences=differences, seeds=seeds)
+                manifest.surrogates += [row] * (row not in manifest.surrogates)
+        return manifest
+
+    def _seed(self, study: Resolved, line: Line, training: Training, *, evaluated: bool = True) -> Seed:
+        run = self._add_run(training)
+        surrogate = self._add_run(line.surrogate) if line.surrogate else None
+        return Seed(
+            seed=training.spec.settings.seed,
+            run=run.id,
+            folder=f"{layout.RUNS}/{run.name}",
+            state=f"{layout.TRAINING}/{run.name}",
+            evaluations=[
+                self._add_evaluation(study, run, checkpoint, eps, surrogate)
+                for checkpoint in (study.source.checkpoints if study.attacks and evaluated else ())
+                for eps in study.radii or [training.spec.settings.eps]
+            ],
+        )
+
+    def _add(self, job: Job) -> None:
+        self.jobs[job.makes[0]] = job
+
+    def _add_data(self, name: str) -> tuple[str, str]:
+        """The data's identity, and the name of its folder."""
+        source, named = self.experiment.sources.get(name), name in DATASETS
+        with within(f"{layout.PARAMS}: sources.{name}"):
+            found = self._identity(name, source)
+        folder = f"{name}-{found}"
+        args = [name, *([f"--from={source}"] if source else [])] if named else [str(source and source.absolute())]
+        args += ["--partial"] * (self.miniature and named and source is not None)
+        args += ["--out", f"{layout.DATA}/{folder}", "--expect", found, "--cache", str(layout.SOURCE_DIGESTS)]
+        job = Job(rule="prepare", makes=layout.prepared(folder), needs=[], args=args, light=name == "digits")
+        if source and not source.exists() and not job.done:
+            raise FastatError(f"{layout.PARAMS}: sources.{name}: {source} does not exist")
+        self._add(job)
+        return found, folder
+
+    def _identity(self, name: str, source: Path | None) -> str:
+        if source and not source.exists():
+            # A clone has the prepared data from DVC, but perhaps not its source.
+            records = map(DatasetRecord.read, layout.DATA.glob(f"{name}-{'?' * 16}/{DATASET_FILE}"))
+            pulled = [record for record in records if record.source and Path(record.source).name == source.name]
+            usable = {record.identity for record in pulled if self.miniature or not record.partial}
+            if len(usable) == 1:
+                return usable.pop()
+        return identity(name if name in DATASETS else None, source, partial=self.miniature, cache=layout.SOURCE_DIGESTS)
+
+    def _add_run(self, training: Training) -> _Run:
+        spec = training.spec
+        data_identity, data = self._data(training.data)
+        found = run_id(spec, data_identity)
+        name = f"{_stem(training)}-{found}"
+        run = _Run(found, name, data, self.miniature or training.data == "digits")
+        state, marker = f"{layout.TRAINING}/{name}", layout.trained(name)
+        args = ["--data", f"{layout.DATA}/{data}", "--method", spec.method_name, "--backbone", spec.backbone]
+        args += ["--recipe", spec.recipe]
+        args += _repeated("--set", (f"{key}={json.dumps(value)}" for key, value in training.given.items()))
+        args += ["--out", state, "--no-select", "--expect", found]
+        self._add(Job(rule="train", makes=[marker], needs=layout.prepared(data), args=args, light=run.light))
+        args = [state, "--out", f"{layout.RUNS}/{name}"]
+        self._add(Job(rule="select", makes=layout.published(name), needs=[marker], args=args))
+        return run
+
+    def _add_evaluation(
+        self, study: Resolved, run: _Run, checkpoint: str, eps: float, surrogate: _Run | None
+    ) -> Evaluation:
+        if surrogate and surrogate.id == run.id:
+            raise FastatError(f"{layout.PARAMS}: {run.name} is its own surrogate; give `surrogate` another seed")
+        attacks = attacks_id(study.attacks, eps, study.test_images, seed=0)
+        file = layout.result(run.name, f"{checkpoint}-{digest([attacks, surrogate and surrogate.id, self.miniature])}")
+        args = [layout.weights(run.name, checkpoint), "--data", f"{layout.DATA}/{run.data}", "--eps", repr(eps)]
+        args += _repeated("--attack", study.attacks)
+        args += ["--limit", str(study.test_images)] * (study.test_images is not None)
+        args += ["--miniature"] * self.miniature + ["--if-selected"] * (checkpoint == "recovered")
+        needs = layout.prepared(run.data) + layout.published(run.name)
+        if surrogate:
+            args += ["--surrogate", layout.weights(surrogate.name, "best")]
+            needs += layout.published(surrogate.name)
+        args += ["--state", str(layout.OUTCOMES), "--expect", attacks, "--out", file]
+        rests_on = layout.published(run.name)
+        self._add(Job(rule="evaluate", makes=[file], needs=needs, rests_on=rests_on, args=args, light=run.light))
+        return Evaluation(checkpoint=checkpoint, eps=eps, file=file)
+
+
+def _stem(training: Training) -> str:
+    return f"{training.data}-{training.spec.backbone}-{training.spec.method_name}"
+
+
+def _repeated(option: str, values: Iterable[str]) -> list[str]:
+    return [word for value in values for word in (option, value)]
