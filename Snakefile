@@ -11,6 +11,18 @@ include: "workflow/rules/evaluate.smk"
 include: "workflow/rules/report.smk"
 
 
+# With no target: the studies under `run:` in params.yaml, and their headline figures for DVC.
+rule all:
+    default_target: True
+    input:
+        lambda wildcards: session.needs(session.chosen),
+    localrule: True
+    params:
+        command=report_command(session.chosen),
+    shell:
+        "{params.command:q} --headlines"
+
+
 onstart:
     session.start()
 

@@ -1,5 +1,9 @@
-# One target for the studies chosen in params.yaml (`all`), for `all_tables`, for `all_figures` and for each study.
+# A target for each study, and for `all_tables` and `all_figures`.
 # They declare no output, so they always run: a table at a fixed path could otherwise go stale.
+def report_command(studies):
+    return [*FASTAT, "report", *(f"--study={name}" for name in studies)]
+
+
 for target, studies in session.targets().items():
 
     rule:
@@ -7,9 +11,8 @@ for target, studies in session.targets().items():
             target
         input:
             lambda wildcards, studies=studies: session.needs(studies),
-        default_target: target == "all"
         localrule: True
         params:
-            command=[*FASTAT, "report", *(f"--study={name}" for name in studies), *["--headlines"] * (target == "all")],
+            command=report_command(studies),
         shell:
             "{params.command:q}"

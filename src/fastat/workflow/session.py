@@ -33,8 +33,10 @@ def _plainly() -> Iterator[None]:
 class InJob:
     """The Snakefile is read again inside each cluster job. There it only looks the job up, and reads no params.yaml."""
 
+    chosen: Sequence[str] = ()
+
     def targets(self) -> dict[str, list[str]]:
-        return {"all": []}
+        return {}
 
     def job(self, output: str) -> Job:
         return Job.read(job_file(output))
@@ -49,6 +51,7 @@ class Session:
 
         with _plainly():
             self.plan = Plan(Experiment(overrides))
+        self.chosen = self.plan.experiment.chosen
         self._tracker: subprocess.Popen[bytes] | None = None
 
     def targets(self) -> dict[str, list[str]]:
@@ -56,7 +59,6 @@ class Session:
         experiment = self.plan.experiment
         papers = {name: experiment.studies[name].source for name in experiment.papers}
         return {
-            "all": experiment.chosen,
             "all_tables": [name for name, study in papers.items() if study.table],
             "all_figures": [name for name, study in papers.items() if study.figures],
         } | {name: [name] for name in experiment.studies}
