@@ -33,3 +33,18 @@ studies:
     attacks: [fgsm, pgd-10, cw]
     test_images: 2000
     figures: [curves]
+
+  collapse-cpu:
+    title: Catastrophic overfitting on CIFAR-10, at laptop size
+    data: cifar10
+    backbone: resnet18
+    recipe: short-cyclic
+    set: {epochs: 6, lr: 0.2, eps: 16/255, monitor_every: 50}
+    methods:
+      - {method: fgsm-at, label: FGSM-AT}
+      - {method: fgsm-mep, label: FGSM-MEP}
+      - {method: fastadv-plus, label: FastAdv+}
+      - {method: fastadv-plus, label: FGSM-AT with recovery, set: {random_start: false}}
+    attacks: [fgsm, pgd-10, cw]
+    test_images: 2000
+    figures: [attack-success, collapse-detail]
