@@ -24,11 +24,12 @@ rule all:
 
 
 onstart:
-    session.start()
+    session.start(job.output[0] for job in workflow.dag.needrun_jobs() if not job.is_local)
 
 
 onsuccess:
     session.finish()
+    session.confirm()
 
 
 onerror:

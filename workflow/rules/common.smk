@@ -1,14 +1,26 @@
 # params.yaml is read and checked here. Each rule then looks its job up by the hash in its output's path.
-from fastat.workflow import layout
-from fastat.workflow.session import FASTAT, InJob, Session
+from fastat.workflow import launch, layout
+from fastat.workflow.jobs import RESOURCES
 
-session = Session(config) if workflow.is_main_process else InJob()
+if workflow.is_main_process:
+    from fastat.workflow.session import Session
+
+    session = Session(config)
+    # Appended, so that the log of a resumed job is whole. What a job says is also shown as it happens.
+    LOGGED = "{params.command:q} 2>&1 | tee -a {log:q}"
+else:
+    from fastat.workflow.in_job import InJob
+
+    session = InJob()
+    # No shell and no pipe: SLURM's SIGTERM would end them, and the job with them, before it has saved.
+    LOGGED = "exec {params.command:q} >> {log:q} 2>&1"
 
 
 wildcard_constraints:
     data="[^/]+",
     run="[^/]+",
     evaluation="[^/]+",
+    part="[^/]+",
 
 
 def job_making(outputs):
@@ -20,13 +32,17 @@ def inputs_of(job):
 
 
 def command_of(job):
-    return lambda wildcards: [*FASTAT, job(wildcards).rule, *job(wildcards).args]
+    return lambda wildcards: launch.command(job(wildcards))
 
 
 def threads_of(job):
-    """A heavy job has the machine to itself, so that the time it reports is its own."""
-    return lambda wildcards: 1 if job(wildcards).light else workflow.cores
+    return lambda wildcards: job(wildcards).threads or workflow.cores
 
 
-# Appended, so that the log of a resumed job is whole. What a job says is also shown as it happens.
-LOGGED = "{params.command:q} 2>&1 | tee -a {log:q}"
+def resources_of(job):
+    """Snakemake wants a function for each resource, and leaves out those that return None."""
+
+    def resource(name):
+        return lambda wildcards: job(wildcards).allocation.resources.get(name)
+
+    return {name: resource(name) for name in RESOURCES if "site" in config}

@@ -7,6 +7,7 @@ rule prepare:
         PREPARED,
     log:
         "logs/prepare/{data}.log",
+    localrule: True  # it may download, and compute nodes often have no network
     threads: threads_of(preparing)
     params:
         command=command_of(preparing),

@@ -10,7 +10,30 @@ rule evaluate:
     log:
         "logs/evaluate/{run}/{evaluation}.log",
     threads: threads_of(evaluating)
+    resources:
+        **resources_of(evaluating),
     params:
         command=command_of(evaluating),
+    shell:
+        LOGGED
+
+
+# On a cluster, a long evaluation is split by images. `evaluate` then gathers the shards' outcomes.
+SHARD = [layout.shard("{run}", "{evaluation}", "{part}")]
+sharding = job_making(SHARD)
+
+
+rule evaluate_shard:
+    input:
+        inputs_of(sharding),
+    output:
+        touch(SHARD[0]),
+    log:
+        "logs/evaluate_shard/{run}/{evaluation}/{part}.log",
+    threads: threads_of(sharding)
+    resources:
+        **resources_of(sharding),
+    params:
+        command=command_of(sharding),
     shell:
         LOGGED

@@ -11,6 +11,8 @@ rule train:
     log:
         "logs/train/{run}.log",
     threads: threads_of(training)
+    resources:
+        **resources_of(training),
     params:
         command=command_of(training),
     shell:

@@ -8,7 +8,7 @@ from fastat.formats.run import CHECKS_FILE, METRICS_FILE, RESULTS_FOLDER, RUN_FI
 PARAMS = Path("params.yaml")
 PAPER_STUDIES = Path("workflow/studies")
 RESULTS = Path("results")
-HEADLINES = Path("metrics.json")
+HEADLINES = Path("metrics")
 
 # DVC versions these two.
 DATA = Path("data")
@@ -18,6 +18,7 @@ RUNS = Path("runs")
 STATE = Path("state")
 TRAINING = STATE / "runs"
 OUTCOMES = STATE / "outcomes"
+SHARDS = STATE / "shards"
 JOBS = STATE / "jobs"
 MANIFESTS = STATE / "studies"
 SOURCE_DIGESTS = STATE / "sources"
@@ -42,6 +43,11 @@ def published(run: str) -> list[str]:
 
 def result(run: str, evaluation: str) -> str:
     return f"{RUNS}/{run}/{RESULTS_FOLDER}/{evaluation}.json"
+
+
+def shard(run: str, evaluation: str, part: str) -> str:
+    """Marks that a part of an evaluation is among the outcomes."""
+    return f"{SHARDS}/{run}/{evaluation}/{part}"
 
 
 def manifest(study: str) -> Path:

@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
+from typing import Any
 
 from fastat.config.identity import attacks_id, run_id
 from fastat.data.catalog import DATASETS
@@ -14,7 +15,10 @@ from fastat.files import digest
 from fastat.formats.dataset import DATASET_FILE, DatasetRecord
 from fastat.formats.study import Evaluation, Manifest, Published, Row, Seed
 from fastat.workflow import layout
+from fastat.workflow.allocation import allocate, shard_count
+from fastat.workflow.cost import Cost, evaluation_cost, training_cost
 from fastat.workflow.jobs import Job
+from fastat.workflow.site import Site
 from fastat.workflow.studies import Experiment, Line, Resolved, Training
 
 
@@ -23,14 +27,14 @@ class _Run:
     id: str
     name: str  # of its folders
     data: str  # the name of its prepared data's folder
-    light: bool
+    training: Training
 
 
 class Plan:
-    """Grows as studies are asked for, so that only their sources are read."""
+    """Grows as studies are asked for, so that only their sources are read. With a `site`, jobs are for a cluster."""
 
-    def __init__(self, experiment: Experiment) -> None:
-        self.experiment = experiment
+    def __init__(self, experiment: Experiment, site: Site | None = None) -> None:
+        self.experiment, self.site = experiment, site
         self.miniature = experiment.params.miniature is not None
         self.jobs: dict[str, Job] = {}  # by the first file that each makes
         self.manifests: dict[str, Manifest] = {}
@@ -122,7 +126,8 @@ class Plan:
         args = [name, *([f"--from={source}"] if source else [])] if named else [str(source and source.absolute())]
         args += ["--partial"] * (self.miniature and named and source is not None)
         args += ["--out", f"{layout.DATA}/{folder}", "--expect", found, "--cache", str(layout.SOURCE_DIGESTS)]
-        job = Job(rule="prepare", makes=layout.prepared(folder), needs=[], args=args, light=name == "digits")
+        threads = 1 if name == "digits" else None
+        job = Job(rule="prepare", makes=layout.prepared(folder), needs=[], args=args, threads=threads)
         if source and not source.exists() and not job.done:
             raise FastatError(f"{layout.PARAMS}: sources.{name}: {source} does not exist")
         self._add(job)
@@ -143,13 +148,15 @@ class Plan:
         data_identity, data = self._data(training.data)
         found = run_id(spec, data_identity)
         name = f"{_stem(training)}-{found}"
-        run = _Run(found, name, data, self.miniature or training.data == "digits")
+        run = _Run(found, name, data, training)
         state, marker = f"{layout.TRAINING}/{name}", layout.trained(name)
         args = ["--data", f"{layout.DATA}/{data}", "--method", spec.method_name, "--backbone", spec.backbone]
         args += ["--recipe", spec.recipe]
         args += _repeated("--set", (f"{key}={json.dumps(value)}" for key, value in training.given.items()))
         args += ["--out", state, "--no-select", "--expect", found]
-        self._add(Job(rule="train", makes=[marker], needs=layout.prepared(data), args=args, light=run.light))
+        ranks = self.site.ranks_of(name) if self.site and not self.miniature else 1
+        size = self._size(training_cost(training), ranks=ranks)
+        self._add(Job(rule="train", makes=[marker], needs=layout.prepared(data), args=args, state=state, **size))
         args = [state, "--out", f"{layout.RUNS}/{name}"]
         self._add(Job(rule="select", makes=layout.published(name), needs=[marker], args=args))
         return run
@@ -169,10 +176,26 @@ class Plan:
         if surrogate:
             args += ["--surrogate", layout.weights(surrogate.name, "best")]
             needs += layout.published(surrogate.name)
-        args += ["--state", str(layout.OUTCOMES), "--expect", attacks, "--out", file]
+        # On a cluster, outcomes are kept apart, so that one job's progress cannot pass for another's.
+        state = str(layout.OUTCOMES / run.name / f"{checkpoint}-{eps!r}" if self.site else layout.OUTCOMES)
+        args += ["--state", state, "--expect", attacks]
         rests_on = layout.published(run.name)
-        self._add(Job(rule="evaluate", makes=[file], needs=needs, rests_on=rests_on, args=args, light=run.light))
+        cost = evaluation_cost(run.training, study.attacks.values(), study.test_images)
+        parts = shard_count(cost, self.site) if self.site else 1
+        shared = {"rests_on": rests_on, "state": state} | self._size(cost, parts=parts)
+        markers = [layout.shard(run.name, Path(file).stem, f"{i + 1}-of-{parts}") for i in range(parts) if parts > 1]
+        for i, marker in enumerate(markers):
+            part = [*args, "--shard", f"{i + 1}/{parts}"]
+            self._add(Job(rule="evaluate_shard", makes=[marker], needs=needs, args=part, shard=(i, parts), **shared))
+        self._add(Job(rule="evaluate", makes=[file], needs=needs + markers, args=[*args, "--out", file], **shared))
         return Evaluation(checkpoint=checkpoint, eps=eps, file=file)
+
+    def _size(self, cost: Cost, **division: int) -> dict[str, Any]:
+        """A job's `threads` and `allocation`."""
+        if self.site is None:
+            return {"threads": 1 if cost.light else None}
+        given = allocate(cost, self.site, **division)
+        return {"threads": given.cpus * given.nodes // given.ranks, "allocation": given}
 
 
 def _stem(training: Training) -> str:

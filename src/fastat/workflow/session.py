@@ -1,22 +1,25 @@
-"""What the Snakefile calls."""
+"""What the Snakefile calls, outside cluster jobs."""
 
 import os
 import shutil
 import subprocess
 import sys
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, NoReturn
 
-from fastat.errors import FastatError
+from fastat.errors import FastatError, within
 from fastat.formats.study import Manifest
 from fastat.progress import report_error
 from fastat.reporting.build import CURVES_FILE, REPORT_FILE, STUDY_FILE
 from fastat.workflow import layout
 from fastat.workflow.jobs import Job, job_file
-
-FASTAT = [sys.executable, "-m", "fastat"]  # the one beside Snakemake, whatever is on the PATH
+from fastat.workflow.launch import FASTAT
+from fastat.workflow.plan import Plan
+from fastat.workflow.retries import Retries
+from fastat.workflow.site import Site
+from fastat.workflow.studies import Experiment
 
 
 @contextmanager
@@ -30,28 +33,23 @@ def _plainly() -> Iterator[None]:
         os._exit(1)
 
 
-class InJob:
-    """The Snakefile is read again inside each cluster job. There it only looks the job up, and reads no params.yaml."""
-
-    chosen: Sequence[str] = ()
-
-    def targets(self) -> dict[str, list[str]]:
-        return {}
-
-    def job(self, output: str) -> Job:
-        return Job.read(job_file(output))
+def _fail(message: str) -> NoReturn:
+    """For use once Snakemake holds its lock, which it must get to release."""
+    report_error(message)
+    sys.exit(1)
 
 
 class Session:
-    """One call of Snakemake. `overrides` is its --config."""
+    """One call of Snakemake. `config` overrides params.yaml, apart from its `site`, which a cluster's profile adds."""
 
-    def __init__(self, overrides: Mapping[str, Any]) -> None:
-        from fastat.workflow.plan import Plan  # these import torch, which InJob does without
-        from fastat.workflow.studies import Experiment
-
+    def __init__(self, config: Mapping[str, Any]) -> None:
+        self._overrides = {key: value for key, value in config.items() if key != "site"}
         with _plainly():
-            self.plan = Plan(Experiment(overrides))
+            with within("site"):
+                site = Site.parse(config["site"]) if "site" in config else None
+            self.plan = Plan(Experiment(self._overrides), site)
         self.chosen = self.plan.experiment.chosen
+        self._wanted: list[str] = []
         self._tracker: subprocess.Popen[bytes] | None = None
 
     def targets(self) -> dict[str, list[str]]:
@@ -76,23 +74,44 @@ class Session:
                 raise FastatError(f"no study makes {output}")
         return self.plan.jobs[output]
 
-    def start(self) -> None:
-        """Fix what this call will do, withdraw reports that no longer hold, and start mirroring into MLflow."""
-        for output, job in self.plan.jobs.items():
-            if not job.done:
-                job.write(job_file(output))
-        wanted = list(self.plan.manifests)
-        for name in wanted:
+    def start(self, submitted: Iterable[str]) -> None:
+        """Fix what this call will do, withdraw reports that no longer hold, and start mirroring into MLflow.
+
+        `submitted` has the first output of each job that will go to a cluster.
+        """
+        for output in submitted:
+            if self.plan.site is None:
+                _fail("a cluster needs its site.yaml: use --profile cluster/slurm, and list it in any --configfile")
+            self.plan.jobs[output].write(job_file(output))
+        if self.plan.site:
+            Retries().install(self.job)
+        self._wanted = list(self.plan.manifests)
+        for name in self._wanted:
             self.plan.manifests[name].write(layout.manifest(name))
         self._withdraw_reports()
         for folder in layout.DATA, layout.RUNS:  # DVC expects both
             folder.mkdir(exist_ok=True)
-        self._tracker = subprocess.Popen([*FASTAT, "sync", "--follow", *wanted], stdin=subprocess.PIPE)
+        self._tracker = subprocess.Popen([*FASTAT, "sync", "--follow", *self._wanted], stdin=subprocess.PIPE)
 
     def finish(self) -> None:
         """Have the mirror make its last pass. It ends by itself, too, if Snakemake is killed."""
         if self._tracker:
             self._tracker.communicate()
+
+    def confirm(self) -> None:
+        """Fail if an edit has outdated this call's reports. DVC would record them beside the edited params.yaml."""
+        built, again = self.plan, "the finished work is kept; run the workflow again"
+        try:
+            edited = Experiment(self._overrides)
+        except FastatError as error:
+            _fail(f"{error} (edited while the workflow ran; {again})")
+        if edited.params == built.experiment.params:
+            return
+        self.plan = Plan(edited)
+        self._withdraw_reports()
+        rechosen = edited.chosen != self.chosen and self._wanted == self.chosen
+        if rechosen or not all(self._current(built.manifests[name]) for name in self._wanted):
+            _fail(f"{layout.PARAMS} was edited while the workflow ran; {again}")
 
     def _withdraw_reports(self) -> None:
         """Even if this call fails, no table is left that params.yaml or the runs have outdated."""
@@ -103,8 +122,10 @@ class Session:
                     joint.unlink(missing_ok=True)
 
     def _holds(self, built: Manifest) -> bool:
+        return self._current(built) and all(Path(file).exists() for file in self.plan.files(built.name))
+
+    def _current(self, built: Manifest) -> bool:
         try:
-            current = built.name in self.plan.experiment.studies and self.plan.study(built.name) == built
+            return built.name in self.plan.experiment.studies and self.plan.study(built.name) == built
         except FastatError:  # its source is gone
             return False
-        return current and all(Path(file).exists() for file in self.plan.files(built.name))
