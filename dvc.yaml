@@ -10,7 +10,7 @@ stages:
       - runs:
           persist: true
     metrics:
-      - metrics.json:
+      - metrics:
           cache: false
 plots:
   - val_pgd10:

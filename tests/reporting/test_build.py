@@ -73,9 +73,9 @@ def test_a_result_of_other_weights_is_refused(fault):
 
 def test_show_limits_what_is_printed_but_not_the_page(capsys):
     studies = [manifest(row("a", run(name, epochs=3)), name=name, title=f"Title {name}") for name in ("one", "two")]
-    build_report(studies, OUT, show=["two"], metrics=Path("metrics.json"))
+    build_report(studies, OUT, show=["two"], metrics=Path("metrics"))
     assert re.findall(r"Title \w+", capsys.readouterr().out) == ["Title two"]
-    assert "one" not in Path("metrics.json").read_text()
+    assert {path.parent.name for path in Path("metrics").glob("*/*")} == {"two"}
     with (OUT / "curves.csv").open() as stream:
         curves = [(record["run"], record["epoch"], record["loss"]) for record in csv.DictReader(stream)]
     assert curves == [("two: a", str(epoch), str(2 / epoch)) for epoch in (1, 2, 3)]

@@ -18,9 +18,13 @@ COLLAPSED = {"clean": 0.84, "pgd-10": 0.0, "autoattack": 0.0}
 
 def report(study):
     """The records of table.csv, and table.md."""
-    build_report([study], OUT, metrics=Path("metrics.json"))
+    build_report([study], OUT, metrics=Path("metrics"))
     with (OUT / "study/table.csv").open() as stream:
         return list(csv.DictReader(stream)), (OUT / "study/table.md").read_text()
+
+
+def headlines():
+    return {path.stem: json.loads(path.read_text()) for path in sorted(Path("metrics/study").glob("*"))}
 
 
 def only(records, **wanted):
@@ -35,8 +39,7 @@ def test_seeds_give_a_mean_and_a_sample_deviation():
     assert (float(record["mean"]), float(record["std"])) == pytest.approx((43, 13**0.5))
     assert (record["seeds"], record["images"], record["hardware"]) == ("3", "10000", "NVIDIA H100, bf16")
     assert "| MEP | best | 80.00 ± 0.00 | 50.00 ± 0.00 | 43.00 ± 3.61 | 43.00 ± 3.61 | 3 | 10.0 min |" in text
-    headline = {"images": 10000, "MEP": {"clean": 80.0, "worst-case": 43.0}}
-    assert json.loads(Path("metrics.json").read_text()) == {"study": headline}
+    assert headlines() == {"MEP.best": {"clean": 80.0, "worst-case": 43.0, "images": 10000, "seeds": 3}}
 
 
 def test_a_collapsed_seed_stands_apart_and_its_earlier_best_is_marked():
@@ -54,9 +57,9 @@ def test_a_collapsed_seed_stands_apart_and_its_earlier_best_is_marked():
 def test_the_headline_names_a_collapsed_seed():
     seeds = [run(seed=0), run(seed=1, events=[("collapse", 7030)], last=COLLAPSED)]
     report(manifest(row("RS", *seeds), checkpoints=["last"]))
-    headline = json.loads(Path("metrics.json").read_text())["study"]
-    assert headline["RS (last)"]["worst-case"] == 45
-    assert headline["RS (last, seed 1 collapsed)"]["worst-case"] == 0
+    headline = headlines()
+    assert headline["RS.last"]["worst-case"] == 45
+    assert headline["RS.last.seed_1_collapsed"]["worst-case"] == 0
 
 
 def test_a_recovered_seed_counts_and_a_missing_recovery_is_said():
@@ -116,7 +119,7 @@ def test_rows_find_their_own_radius_and_schedule_in_a_papers_table():
     records, text = report(manifest(*rows, paper=("jia2022", "5")))
     assert [r["mean"] for r in records if (r["status"], r["metric"]) == ("published", "pgd-10")] == ["49.11", "36.24"]
     assert "| BP | 4/255 | not stated, published" in text
-    assert list(json.loads(Path("metrics.json").read_text())["study"]) == ["images", "BP, 2/255", "BP, 4/255"]
+    assert list(headlines()) == ["BP_2_255.best", "BP_4_255.best"]
 
     cyclic = run(backbone="preact-resnet18", schedule="cyclic", lr=0.2, peak=0.4, epochs=30)
     step = run(backbone="preact-resnet18", **LI)
@@ -148,7 +151,7 @@ def test_a_sweep_has_a_line_for_each_radius():
     records, text = report(manifest(row("a", run(radii=[0, 4 / 255, EPS], checkpoints=["best"])), checkpoints=["best"]))
     assert [round(float(record["mean"])) for record in records if record["metric"] == "pgd-10"] == [80, 63, 50]
     assert "Trained at: 8/255" in text and "| a | 4/255 | best |" in text
-    assert json.loads(Path("metrics.json").read_text())["study"]["a"]["worst-case"] == 45
+    assert headlines()["a.best"]["worst-case"] == 45
 
 
 @pytest.mark.parametrize(
@@ -163,7 +166,8 @@ def test_unlike_seeds_are_never_pooled(change, what):
 def test_miniature_is_labelled_everywhere(capsys):
     records, text = report(manifest(row("a", run(miniature=True))))
     assert {record["miniature"] for record in records} == {"True"}
-    files = [OUT / "study/table.tex", OUT / "report.html", OUT / "curves.csv", Path("metrics.json")]
+    files = [OUT / "study/table.tex", OUT / "report.html", OUT / "curves.csv"]
+    assert Path("metrics/study.miniature/a.best.json").exists()
     assert all("(miniature)" in part for part in [text, capsys.readouterr().out, *(path.read_text() for path in files)])
 
 

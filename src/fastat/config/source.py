@@ -4,6 +4,7 @@ import ast
 import inspect
 import sys
 from functools import cache
+from importlib.util import resolve_name
 from typing import Any
 
 from fastat.files import digest
@@ -41,5 +42,5 @@ def family_digest(owner: Any) -> str:
             source = inspect.getsource(sys.modules[name])
             digests[name] = source_digest(source)
             imports = (node for node in ast.walk(ast.parse(source)) if isinstance(node, ast.ImportFrom))
-            waiting += [node.module for node in imports if node.module]
+            waiting += [resolve_name("." * node.level + (node.module or ""), package) for node in imports]
     return digest(sorted(digests.values()))

@@ -33,6 +33,8 @@ class WeightsHeader(Document):
 
     @classmethod
     def read(cls, path: Path) -> Self:
+        if not path.is_file():
+            raise FastatError(f"{path} is not a fastat {cls.KIND}: there is no such file")
         try:
             with safe_open(path, framework="numpy") as file:
                 return cls.parse((file.metadata() or {}).get(METADATA_KEY, ""), path)

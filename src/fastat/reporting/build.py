@@ -8,7 +8,8 @@ from pathlib import Path
 from fastat.errors import FastatError
 from fastat.files import digest, write_text
 from fastat.formats.study import Manifest
-from fastat.reporting.exports import CURVES_HEADER, curves_csv, headline_json, table_csv
+from fastat.reporting.exports import CURVES_HEADER, curves_csv, table_csv
+from fastat.reporting.headlines import write_headlines
 from fastat.reporting.latex import latex
 from fastat.reporting.runs import content_digest, input_files
 from fastat.reporting.study import Study
@@ -35,7 +36,7 @@ def build_report(
     curves = [(out / study.manifest.name / CURVES_FILE).read_text("utf-8") for study in shown]
     write_text(out / CURVES_FILE, CURVES_HEADER + "".join(text.removeprefix(CURVES_HEADER) for text in curves))
     if metrics:
-        write_text(metrics, headline_json(shown))
+        write_headlines(shown, metrics)
     for study in shown:
         if study.manifest.table and study.groups:
             print_table(tabulate(study))

@@ -1,19 +1,15 @@
-"""What programs read: tidy CSV of tables and curves, and the headline figures for `dvc metrics`."""
+"""What programs read: tidy CSV of tables and curves."""
 
 import csv
 import io
-import json
 from collections.abc import Iterable, Iterator, Sequence
-from typing import Any
 
-from fastat.formats.result import CLEAN, WORST_CASE
 from fastat.reporting import notes
-from fastat.reporting.lines import Line, our_lines
+from fastat.reporting.lines import Line
 from fastat.reporting.published import TIME, citation
 from fastat.reporting.study import Study
 from fastat.reporting.table import Table
 from fastat.reporting.text import one_line
-from fastat.values import format_radius
 
 _CURVES = ("val_clean", "val_pgd10", "attack_success", "loss", "delta_l2", "lr")
 CURVES_HEADER = ",".join(["run", "epoch", *_CURVES, "study", "seed", "run_id", "miniature"]) + "\n"
@@ -66,41 +62,13 @@ def curves_csv(study: Study) -> str:
     records = []
     for group, name in zip(study.groups, study.names, strict=True):
         for run in group.runs:
-            label = f"{_key(study)}: {name}" + (f", seed {run.seed}" if len(group.runs) > 1 else "")
+            label = f"{study.manifest.name}{' (miniature)' * study.miniature}: {name}"
+            label += f", seed {run.seed}" * (len(group.runs) > 1)
             origin = [study.manifest.name, run.seed, run.record.id, study.miniature]
             records += [
                 [label, epoch.epoch, *(getattr(epoch, key) for key in _CURVES), *origin] for epoch in run.epochs
             ]
     return CURVES_HEADER + _csv(records)
-
-
-def headline_json(studies: Sequence[Study]) -> str:
-    """Clean and worst-case accuracy of each row's first checkpoint. Each key is a column, so there are few."""
-    headline = {_key(study): figures for study in studies if (figures := _headline(study))}
-    return json.dumps(headline, indent=1) + "\n"
-
-
-def _headline(study: Study) -> dict[str, Any]:
-    rows: dict[str, dict[str, float]] = {}
-    for group, name in zip(study.groups, study.names, strict=True):
-        for checkpoint in study.manifest.checkpoints[:1]:
-            for line in our_lines(study, group, checkpoint, group.main_radius):
-                if line.kind == "absent":
-                    continue
-                unusual = [checkpoint] * (checkpoint != "best")
-                unusual += [f"at {format_radius(line.eps)}"] * (line.eps != group.record.settings["eps"])
-                unusual += [f"seed {line.runs[0].seed} collapsed"] * (line.kind == "collapsed")
-                key = f"{name} ({', '.join(unusual)})" if unusual else name
-                figures = {metric: round(line.stats[metric].mean, 2) for metric in (CLEAN, WORST_CASE)}
-                rows[key] = figures | {"images": line.results[0].images}
-    if len(counts := {figures["images"] for figures in rows.values()}) != 1 or "images" in rows:
-        return rows
-    shared = {"images": counts.pop()}
-    return shared | {key: {CLEAN: row[CLEAN], WORST_CASE: row[WORST_CASE]} for key, row in rows.items()}
-
-
-def _key(study: Study) -> str:
-    return study.manifest.name + (" (miniature)" if study.miniature else "")
 
 
 def _csv(records: Iterable[Sequence[object]]) -> str:

@@ -8,10 +8,12 @@ from typing import Any
 
 from fastat.attacks.registry import DEFAULT_ATTACKS, Attack, Transfer, parse_attacks
 from fastat.config.recipes import RECIPES
+from fastat.config.settings import Settings
 from fastat.config.spec import RunSpec, resolve
 from fastat.data.catalog import DATASETS
 from fastat.data.content import CUSTOM
 from fastat.errors import FastatError, known, unknown, within
+from fastat.methods.toolkit.method import Method
 from fastat.workflow import layout
 from fastat.workflow.params import Params, Row, Study, read_params
 
@@ -53,6 +55,9 @@ class Experiment:
         self.papers = list(papers)
         with within(layout.PARAMS):
             self.sources = _sources(self.params)
+            for name, recipe in self.params.recipes.items():
+                with within(f"recipes.{name}"):
+                    _check_recipe(recipe)
             self.studies: dict[str, Resolved] = {}
             for name, study in (self.params.studies | papers).items():
                 with within(f"studies.{name}"):
@@ -135,6 +140,15 @@ class Experiment:
         given = dict(self.params.recipes[name])
         base = given.pop("base", None)
         return (name if name in RECIPES else None) if base is None else str(base), given
+
+
+def _check_recipe(recipe: Mapping[str, Any]) -> None:
+    """A recipe suits any method, so it holds none of a method's own settings."""
+    given = dict(recipe)
+    base = RECIPES[known("recipe", str(given.pop("base", Method.recipe)), RECIPES)]
+    for key in given.keys() - Settings.model_fields.keys():
+        raise unknown("setting", key, Settings.model_fields)
+    Settings.parse(base.on(CUSTOM) | given)
 
 
 def _sources(params: Params) -> dict[str, Path]:

@@ -1,0 +1,96 @@
+"""Which edits lead to which new jobs."""
+
+import csv
+from collections import Counter
+
+import pytest
+from generated import write_source
+from study_folder import ROOT, TINY
+
+from fastat.workflow.plan import Plan
+from fastat.workflow.studies import Experiment
+
+
+def outputs(plan, rule):
+    return {output for output, job in plan.jobs.items() if job.rule == rule}
+
+
+@pytest.mark.parametrize(
+    "edit",
+    [
+        {"attacks": ["fgsm", "cw"]},
+        {"attacks": [{"name": "cw", "steps": 30}]},
+        {"test_images": 30},
+        {"radii": ["4/255"]},
+        {"checkpoints": ["last"]},
+    ],
+)
+def test_an_evaluation_setting_changes_results_and_no_run(plan, edit):
+    before, after = plan(), plan(**edit)
+    assert outputs(before, "train") == outputs(after, "train")
+    assert not outputs(before, "evaluate") & outputs(after, "evaluate")
+
+
+def test_a_rows_setting_changes_that_run_alone(plan):
+    before = plan(methods=["fgsm-rs", "fgsm-mep"])
+    after = plan(methods=["fgsm-rs", {"method": "fgsm-mep", "set": {"decay": 0.5}}])
+    (kept,) = outputs(before, "train") & outputs(after, "train")
+    assert "fgsm-rs" in kept
+
+
+def test_words_and_restated_defaults_change_no_job(plan):
+    restated = TINY["set"] | {"lr": "1e-1", "precision": "auto", "step_ratio": 1.25}
+    after = plan(title="New", methods=[{"method": "fgsm-rs", "label": "RS"}], set=restated, recipe="jia")
+    assert plan().jobs.keys() == after.jobs.keys()
+
+
+def test_a_changed_source_image_changes_the_run(plan, tmp_path):
+    source = write_source("cifar10", tmp_path / "mine")
+    top = {"sources": {"mine": str(source)}}
+    before = outputs(plan(top, data="mine"), "train")
+    assert before == outputs(plan(top, data="mine"), "train")
+    first, second = sorted(source.rglob("*.png"))[:2]
+    first.write_bytes(second.read_bytes())
+    assert before != outputs(plan(top, data="mine"), "train")
+
+
+def test_the_surrogate_is_another_run(plan):
+    made = plan(methods=["pgd-at"], attacks=["transfer"])
+    (evaluation,) = (job for job in made.jobs.values() if job.rule == "evaluate")
+    weights = [word for word in evaluation.args if word.endswith(".safetensors")]
+    assert len(set(weights)) == len(outputs(made, "train")) == 2
+
+
+@pytest.fixture
+def papers(folder):
+    made = Plan(Experiment({}))
+    return made, [made.study(name) for name in made.experiment.papers]
+
+
+def test_the_papers_need_no_data_and_train_no_run_twice(folder, papers):
+    made, manifests = papers
+    studies = made.experiment.studies
+    trainings = [one for name in made.experiment.papers for line in studies[name].lines for one in line.trainings]
+    trainings += [line.surrogate for line in studies["li-table-3"].lines]
+    distinct = Counter(
+        repr((one.data, one.spec.backbone, one.spec.method_name, sorted(one.spec.flat().items())))
+        for one in trainings
+        if one.data != "imagenet"
+    )
+    assert len(outputs(made, "train")) == len(distinct) < distinct.total()
+    assert [manifest.name for manifest in manifests if manifest.left_out] == ["jia-table-5"]
+    assert not folder.files("data") and not folder.files("state")
+
+
+def test_every_published_row_has_a_row_of_ours(folder):
+    experiment = Experiment({})
+    ours = {
+        (study.source.published.paper, study.source.published.table, one.data, one.spec.backbone, line.published)
+        for study in experiment.studies.values()
+        if study.source.published
+        for line in study.lines
+        for one in line.trainings[:1]
+    }
+    with (ROOT / "src/fastat/reporting/paper_tables.csv").open() as stream:
+        keys = "paper", "table", "dataset", "backbone", "method"
+        assert ours == {tuple(row[key] for key in keys) for row in csv.DictReader(stream)}
