@@ -21,9 +21,11 @@ class FgsmGa(Method):
         weight = 0.02 * 10 ** (255 * eps / 8) if self.regulariser is None else self.regulariser
         at_image = loss_gradient(ctx, batch, torch.zeros_like(x))
         nearby = loss_gradient(ctx, batch, ctx.ball.uniform(x), graph=True)
-        norms = at_image.flatten(1).norm(dim=1) * nearby.flatten(1).norm(dim=1)
-        counted = norms > 0
-        cosines = (at_image * nearby).sum((1, 2, 3)) / norms.where(counted, 1)
+        pair = torch.stack([at_image, nearby]).flatten(2)
+        norms = pair.norm(dim=2, keepdim=True)
+        counted = (norms > 0).all(0)[:, 0]
+        units = pair / norms.where(norms > 0, 1)  # one by one: dividing by the product of two tiny norms overflows
+        cosines = (units[0] * units[1]).sum(1)
         misalignment = ctx.whole(batch, (1 - cosines) * counted).sum() / ctx.whole(batch, counted * 1.0).sum().clamp(1)
         step = fit(ctx, batch, ctx.ball.project(x, eps * at_image.sign()))
         return step._replace(loss=step.loss + weight * misalignment)
