@@ -3,8 +3,8 @@
 import ctypes
 import platform
 from collections.abc import Iterator
-from contextlib import contextmanager
-from typing import Literal
+from contextlib import ExitStack, contextmanager, suppress
+from typing import Any, Literal
 
 import torch
 
@@ -57,8 +57,9 @@ def reseed(device: torch.device, seed: int) -> None:
 
 @contextmanager
 def own_randomness(device: torch.device) -> Iterator[None]:
-    """Leave the caller's generators as they were."""
-    with torch.random.fork_rng(range(torch.cuda.device_count()) if device.type == "cuda" else []):
+    """Leave the caller's generators as they were. AutoAttack reseeds every GPU's, even for a model on the CPU."""
+    uses_cuda = device.type == "cuda" or torch.cuda.is_initialized()
+    with torch.random.fork_rng(range(torch.cuda.device_count()) if uses_cuda else []):
         yield
 
 
@@ -68,20 +69,25 @@ def true_fp32(device: torch.device, *, tune: bool = False) -> Iterator[None]:
 
     `tune` lets cuDNN time its algorithms, which pays only where batches keep their shape.
     """
-    backends = torch.backends
-    before = backends.cudnn.conv.fp32_precision, backends.cuda.matmul.fp32_precision, backends.cudnn.benchmark  # type: ignore[attr-defined]
-
-    def switch(conv: str, matmul: str, benchmark: bool) -> None:
-        backends.cudnn.conv.fp32_precision = conv  # type: ignore[attr-defined]
-        backends.cuda.matmul.fp32_precision = matmul
-        backends.cudnn.benchmark = benchmark
-
-    switch("ieee", "ieee", tune)
-    try:
+    backends: Any = torch.backends
+    cudnn, mkldnn = backends.cudnn, backends.mkldnn
+    switches = cudnn.conv, cudnn.rnn, backends.cuda.matmul, mkldnn.conv, mkldnn.matmul
+    with ExitStack() as undo:
+        for owner, name in (cudnn, "benchmark"), *((switch, "fp32_precision") for switch in switches):
+            undo.callback(setattr, owner, name, getattr(owner, name))
+        # Reading one of torch's two older switches raises if it disagrees with the newer ones, so they change too,
+        # unless the caller has left them unreadable already.
+        with suppress(RuntimeError):
+            undo.callback(setattr, cudnn, "allow_tf32", cudnn.allow_tf32)
+            cudnn.allow_tf32 = False
+        with suppress(RuntimeError):
+            undo.callback(torch.set_float32_matmul_precision, torch.get_float32_matmul_precision())
+            torch.set_float32_matmul_precision("highest")
+        for switch in switches:
+            switch.fp32_precision = "ieee"
+        cudnn.benchmark = tune
         with torch.autocast(device.type, enabled=False):
             yield
-    finally:
-        switch(*before)
 
 
 @contextmanager
