@@ -2,7 +2,7 @@
 
 import signal
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, Literal
@@ -176,15 +176,17 @@ class Loop:
         if stop:
             raise Interrupted(f"stopped and saved at step {self.clock.step} of {self.clock.total}; run again to resume")
 
-    def _require_finite(self) -> None:
-        if any(self.ranks.any(not self.totals.isfinite().all())):
+    def _require_finite(self, weights: Sequence[torch.Tensor] = ()) -> None:
+        finite = torch.stack([tensor.isfinite().all() for tensor in (self.totals, *weights)]).all()
+        if any(self.ranks.any(not finite)):
             raise FastatError(
-                f"the loss is not finite by step {self.clock.step}; try a lower lr, clip_norm or precision=fp32"
+                f"the loss or its gradient is not finite by step {self.clock.step}; "
+                "try a lower lr, clip_norm or precision=fp32"
             )
 
     def _pool(self) -> None:
         """Bring what the ranks hold apart together in the first one, so that it has the run's whole state."""
-        self._require_finite()
+        self._require_finite(self.update.weights)  # a finite loss can still have spoilt them in its update
         for memory in self.ctx.memory.values():
             self.ranks.merge(memory)
         self.ranks.sum(self.totals).mul_(self.ranks.first)

@@ -1,5 +1,6 @@
 """The file from which a run resumes."""
 
+import errno
 import pickle
 from pathlib import Path
 from typing import Any
@@ -28,7 +29,9 @@ def load_state(folder: Path) -> dict[str, Any] | None:
         return None
     try:
         state = torch.load(path, map_location="cpu", weights_only=True)
-    except (RuntimeError, EOFError, pickle.UnpicklingError):
+    except (RuntimeError, EOFError, pickle.UnpicklingError, OSError) as error:
+        if isinstance(error, OSError) and error.errno != errno.EINVAL:  # which a seek in a truncated file gives
+            raise
         raise FastatError(f"{path} is damaged; delete it to train this run from its start") from None
     if state["format"] != FORMAT:
         raise FastatError(f"{path} has format version {state['format']}, which needs a newer fastat")

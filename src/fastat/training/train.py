@@ -31,7 +31,7 @@ from fastat.training.pacing import Pacer
 from fastat.training.ranks import Ranks, join
 from fastat.training.record import new_record, require_same_hardware, require_same_run
 from fastat.training.select import select
-from fastat.training.state import load_state
+from fastat.training.state import STATE_FILE, load_state
 
 LOCK_FILE = ".lock"
 
@@ -110,6 +110,7 @@ def fit(
             earlier = RunRecord.read(folder / RUN_FILE)
             require_same_run(earlier, record, folder)
             if earlier.finished:
+                (folder / STATE_FILE).unlink(missing_ok=True)  # a kill just after the last step leaves it
                 console.print(f"{folder} is already trained")
                 return ranks
         loop = Loop(spec, build_model(spec, dataset, network).to(ranks.device), sets, feed, ranks, record)
