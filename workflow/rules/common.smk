@@ -6,14 +6,17 @@ if workflow.is_main_process:
     from fastat.workflow.session import Session
 
     session = Session(config)
-    # Appended, so that the log of a resumed job is whole. What a job says is also shown as it happens.
-    LOGGED = "{params.command:q} 2>&1 | tee -a {log:q}"
+    # What a job says is also shown as it happens.
+    RUN = "{params.command:q} 2>&1 | tee -a {params.log:q}"
 else:
     from fastat.workflow.in_job import InJob
 
     session = InJob()
     # No shell and no pipe: SLURM's SIGTERM would end them, and the job with them, before it has saved.
-    LOGGED = "exec {params.command:q} >> {log:q} 2>&1"
+    RUN = "exec {params.command:q} >> {params.log:q} 2>&1"
+
+# No rule declares a `log:`. Snakemake would delete it before each attempt, and the log of a resumed job must be whole.
+LOGGED = 'mkdir -p "$(dirname {params.log:q})"; ' + RUN
 
 
 wildcard_constraints:
@@ -33,6 +36,10 @@ def inputs_of(job):
 
 def command_of(job):
     return lambda wildcards: launch.command(job(wildcards))
+
+
+def log_of(job):
+    return lambda wildcards: job(wildcards).log
 
 
 def threads_of(job):

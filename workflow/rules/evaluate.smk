@@ -7,13 +7,12 @@ rule evaluate:
         inputs_of(evaluating),
     output:
         RESULT,
-    log:
-        "logs/evaluate/{run}/{evaluation}.log",
     threads: threads_of(evaluating)
     resources:
         **resources_of(evaluating),
     params:
         command=command_of(evaluating),
+        log=log_of(evaluating),
     shell:
         LOGGED
 
@@ -28,12 +27,11 @@ rule evaluate_shard:
         inputs_of(sharding),
     output:
         touch(SHARD[0]),
-    log:
-        "logs/evaluate_shard/{run}/{evaluation}/{part}.log",
     threads: threads_of(sharding)
     resources:
         **resources_of(sharding),
     params:
         command=command_of(sharding),
+        log=log_of(sharding),
     shell:
         LOGGED

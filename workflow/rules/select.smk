@@ -7,10 +7,9 @@ rule select:
         inputs_of(selecting),
     output:
         PUBLISHED,
-    log:
-        "logs/select/{run}.log",
     localrule: True
     params:
         command=command_of(selecting),
+        log=log_of(selecting),
     shell:
         LOGGED

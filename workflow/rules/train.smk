@@ -8,12 +8,11 @@ rule train:
         inputs_of(training),
     output:
         touch(TRAINED[0]),
-    log:
-        "logs/train/{run}.log",
     threads: threads_of(training)
     resources:
         **resources_of(training),
     params:
         command=command_of(training),
+        log=log_of(training),
     shell:
         LOGGED

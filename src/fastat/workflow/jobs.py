@@ -48,6 +48,17 @@ class Job(Document):
         """A finished job has none, so nothing can make Snakemake repeat it: its path says all that made it."""
         return [] if self.done else self.needs
 
+    @property
+    def log(self) -> str:
+        """Every attempt appends to it."""
+        output = Path(self.makes[0])
+        name = Path(output.parent.name)  # of the data or the run
+        if self.rule == "evaluate":
+            name = Path(output.parents[1].name, output.stem)
+        elif self.rule == "evaluate_shard":
+            name = output.relative_to(layout.SHARDS)
+        return f"{layout.LOGS}/{self.rule}/{name}.log"
+
     def saved(self) -> int:
         """How much of its work would survive it: a training's steps, or an evaluation's chunks."""
         if self.state is None:

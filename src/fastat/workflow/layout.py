@@ -8,6 +8,7 @@ from fastat.formats.run import CHECKS_FILE, METRICS_FILE, RESULTS_FOLDER, RUN_FI
 PARAMS = Path("params.yaml")
 PAPER_STUDIES = Path("workflow/studies")
 RESULTS = Path("results")
+LOGS = Path("logs")
 HEADLINES = Path("metrics")
 
 # DVC versions these two.

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from typing import Any
 
+from fastat.progress import console
 from fastat.workflow.jobs import Job
 
 
@@ -24,7 +25,12 @@ class Retries:
         from snakemake.jobs import Job as Scheduled
 
         def restart_times(failed: Any) -> int:
-            earned = 0 if failed.is_local else self.last_advance(job_of(failed.output[0]), failed.attempt)
+            if failed.is_local:
+                return failed.rule.restart_times
+            job = job_of(failed.output[0])
+            earned = self.last_advance(job, failed.attempt)
+            outcome = "stopped with new work saved" if earned == failed.attempt else "failed"
+            console.print(f"job {failed.jobid} ({job.rule}) {outcome}; see {job.log}")
             return earned + failed.rule.restart_times
 
         Scheduled.restart_times = property(restart_times)  # type: ignore[assignment,method-assign]
