@@ -1,3 +1,4 @@
+from snakemake.settings.enums import Quietness
 from snakemake.utils import min_version
 
 min_version("9.27")
@@ -24,6 +25,8 @@ rule all:
 
 
 onstart:
+    if workflow.non_local_exec:  # the default profile's `quiet: rules` would hide why SLURM refuses a job
+        workflow.output_settings.quiet.discard(Quietness.RULES)
     session.start(job.output[0] for job in workflow.dag.needrun_jobs() if not job.is_local)
 
 

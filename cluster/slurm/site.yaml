@@ -14,5 +14,5 @@ site:
 
   longest_job_minutes: 1440 # longer work continues in further jobs
   warning_minutes: 5 # before its limit, a training job saves and stops
-  shard_minutes: 120 # a longer evaluation is split over jobs of about this length
+  shard_minutes: 360 # a longer evaluation is split over jobs of about this length
   slowdown: 1 # multiplies every estimate of time; 1 suits an A100
