@@ -182,7 +182,7 @@ class Plan:
         rests_on = layout.published(run.name)
         cost = evaluation_cost(run.training, study.attacks.values(), study.test_images)
         parts = shard_count(cost, self.site) if self.site else 1
-        shared = {"rests_on": rests_on, "state": state} | self._size(cost, parts=parts)
+        shared: dict[str, Any] = {"rests_on": rests_on, "state": state} | self._size(cost, parts=parts)
         markers = [layout.shard(run.name, Path(file).stem, f"{i + 1}-of-{parts}") for i in range(parts) if parts > 1]
         for i, marker in enumerate(markers):
             part = [*args, "--shard", f"{i + 1}/{parts}"]

@@ -33,4 +33,4 @@ class Retries:
             console.print(f"job {failed.jobid} ({job.rule}) {outcome}; see {job.log}")
             return earned + failed.rule.restart_times
 
-        Scheduled.restart_times = property(restart_times)  # type: ignore[assignment,method-assign]
+        Scheduled.restart_times = property(restart_times)
