@@ -47,11 +47,22 @@ def exclusive(lock: Path, what: str) -> Iterator[None]:
     """Hold `lock`, or refuse at once. The system releases it when its holder dies."""
     lock.parent.mkdir(parents=True, exist_ok=True)
     try:
-        held = FileLock(lock).acquire(blocking=False)
+        acquired = FileLock(lock).acquire(timeout=0.5)  # long enough for `held` to let go
     except Timeout:
         raise FastatError(f"another process is already working on {what}") from None
-    with held:
+    with acquired:
         yield
+
+
+def held(lock: Path) -> bool:
+    """Whether some process is inside `exclusive` for this lock."""
+    if not lock.exists():
+        return False
+    try:
+        with FileLock(lock).acquire(blocking=False):
+            return False
+    except Timeout:
+        return True
 
 
 def digest(value: object) -> str:

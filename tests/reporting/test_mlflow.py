@@ -1,4 +1,3 @@
-import os
 import shutil
 import signal
 import socket
@@ -6,12 +5,12 @@ import subprocess
 import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
 from pathlib import Path
 from urllib.request import urlopen
 
 import pytest
 from reporting.documents import ACCURACY, manifest, row, run, train
+from reporting.serving import free_port, served
 
 from fastat.errors import FastatError
 from fastat.formats.run import RunRecord
@@ -30,23 +29,6 @@ def tracked():
 def curve(found, name):
     with connect(tracking_uri()) as (client, _):
         return sorted((point.step, point.value) for point in client.get_metric_history(found.info.run_id, name))
-
-
-def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        return listener.getsockname()[1]
-
-
-@contextmanager
-def served(port):
-    """The real `mlflow server` on mlflow.db, as `fastat ui` runs it. Yields the process and its first lines."""
-    environment = {key: value for key, value in os.environ.items() if key != "MLFLOW_TRACKING_URI"}
-    command = [sys.executable, "-c", SERVE, str(port)]
-    with subprocess.Popen(command, env=environment, stdout=subprocess.PIPE, text=True) as process:
-        try:
-            yield process, process.stdout.readline() + process.stdout.readline()
-        finally:
-            process.terminate()
 
 
 def test_a_run_is_followed_from_its_start_to_a_second_training():

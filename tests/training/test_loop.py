@@ -12,6 +12,7 @@ from fastat.training.collapse import judge
 from fastat.training.select import select
 from fastat.training.state import load_state
 from fastat.training.train import fit
+from fastat.training.validation import Validator
 
 
 def test_the_seed_alone_decides_a_run(tmp_path):
@@ -123,6 +124,19 @@ def test_fastadv_plus_turns_to_pgd_for_one_interval(tmp_path):
 )
 def test_what_counts_as_a_collapse(accuracy, images, peak, collapsed, event):
     assert judge(accuracy, images, peak, 10, collapsed) == event
+
+
+def test_a_run_can_collapse_before_it_was_ever_robust():
+    assert judge(0.01, 1000, peak=0.12, classes=10, collapsed=False, fit=0.32) == "collapse"
+    assert judge(0.12, 1000, peak=0.12, classes=10, collapsed=True) is None  # a constant guess is no recovery
+    assert judge(0.08, 1000, peak=0.1, classes=200, collapsed=False, fit=0.95) is None  # plain overfitting
+
+
+@pytest.mark.parametrize(("method", "events"), [("fgsm-at", ["collapse"]), ("standard", [])])
+def test_fitting_ones_own_examples_alone_is_a_collapse(method, events, digits, tmp_path, monkeypatch):
+    monkeypatch.setattr(Validator, "accuracies", lambda *_: [0.9, 0.0])
+    run = fastat.train(digits, method=method, backbone="small-cnn", out=tmp_path, epochs=2, batch_size=32)
+    assert [event.kind for event in run.record.events] == events
 
 
 @pytest.mark.parametrize("method", METHODS)

@@ -5,7 +5,7 @@ from fastat.workflow.jobs import RESOURCES
 if workflow.is_main_process:
     from fastat.workflow.session import Session
 
-    session = Session(config)
+    session = Session(config, dry_run=workflow.output_settings.dryrun)
     # What a job says is also shown as it happens.
     RUN = "{params.command:q} 2>&1 | tee -a {params.log:q}"
 else:
@@ -16,7 +16,7 @@ else:
     RUN = "exec {params.command:q} >> {params.log:q} 2>&1"
 
 # No rule declares a `log:`. Snakemake would delete it before each attempt, and the log of a resumed job must be whole.
-LOGGED = 'mkdir -p "$(dirname {params.log:q})"; ' + RUN
+LOGGED = 'export FASTAT_JOB_LOG={params.log:q}; mkdir -p "$(dirname "$FASTAT_JOB_LOG")"; ' + RUN
 
 
 wildcard_constraints:

@@ -1,6 +1,9 @@
 """The command line. Each command imports what it needs when it runs, so that --help answers at once."""
 
+import os
 import sys
+from contextlib import AbstractContextManager, nullcontext
+from pathlib import Path
 
 import typer
 
@@ -14,14 +17,26 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for command in runs.prepare, runs.train, runs.select, runs.evaluate, studies.report, studies.sync, studies.ui:
+for command in runs.prepare, runs.train, runs.select, runs.evaluate, studies.report:
     app.command()(command)
 app.command("list")(listing.list_names)
+for folder_command in studies.status, studies.prune, studies.sync, studies.ui:
+    app.command()(folder_command)
+
+
+def _as_job() -> AbstractContextManager[None]:
+    """In a job of the workflow, record the attempt for `fastat status`."""
+    if not (log := os.environ.get("FASTAT_JOB_LOG")):
+        return nullcontext()
+    from fastat.workflow.attempts import attempt
+
+    return attempt(Path(log))
 
 
 def main() -> None:
     try:
-        app(prog_name="fastat")
+        with _as_job():
+            app(prog_name="fastat")
     except (FastatError, OSError) as error:
         from fastat.progress import report_error
 

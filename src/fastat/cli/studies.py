@@ -3,14 +3,18 @@
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
-from typer import Argument, Option
+from typer import Argument, Option, confirm
 
-from fastat.errors import FastatError
+from fastat.errors import FastatError, known
 
 if TYPE_CHECKING:
-    from fastat.formats.study import Manifest
+    from fastat.workflow.plan import Plan
 
-Studies = Annotated[list[str] | None, Argument(help="By default, every study with a run in this folder.")]
+Targets = Annotated[
+    list[str] | None,
+    Argument(help="Studies, all_tables or all_figures. By default, those under `run:` and all that have begun."),
+]
+Miniature = Annotated[bool, Option("--miniature", help="As after `snakemake --config miniature=true`.")]
 
 
 def report(
@@ -32,33 +36,61 @@ def report(
         raise FastatError("name at least one result file or folder")
 
 
-def sync(studies: Studies = None, follow: Annotated[bool, Option(hidden=True)] = False) -> None:
+def status(targets: Targets = None, miniature: Miniature = False) -> None:
+    """Show what is done, running, failed and left."""
+    from fastat.workflow.status import status_lines
+
+    for line in status_lines(*_planned(targets, miniature)):
+        print(line)
+
+
+def prune(yes: Annotated[bool, Option("--yes", help="Delete without asking.")] = False) -> None:
+    """List the runs that no study uses, and offer to delete them."""
+    from fastat.workflow import prune
+
+    sizes = {run: prune.size(run) for run in prune.unreferenced()}
+    for run, size in sizes.items():
+        print(f"{size / 1e6:10,.1f} MB  {run}")
+    if not sizes:
+        print("Every run belongs to a study.")
+    elif yes or confirm(f"Delete these runs ({sum(sizes.values()) / 1e6:,.1f} MB)?"):
+        for run in sizes:
+            prune.remove(run)
+        print("Deleted. DVC's cache keeps those that it has recorded; `dvc gc` frees it.")
+
+
+def sync(
+    targets: Targets = None, miniature: Miniature = False, follow: Annotated[bool, Option(hidden=True)] = False
+) -> None:
     """Mirror the results into MLflow."""
     if follow:
         from fastat.workflow import outputs
 
-        outputs.follow(studies or [])
+        outputs.follow(targets or [])
     else:
-        from fastat.reporting.mirror import mirror
-
-        print(f"{mirror(_manifests(studies))} runs updated")
+        print(f"Runs updated: {_mirror(*_planned(targets, miniature))}")
 
 
-def ui(studies: Studies = None, port: Annotated[int, Option(metavar="N")] = 5000) -> None:
-    """Mirror the results into MLflow, and serve its UI on this machine."""
-    from fastat.reporting.mirror import mirror
+def ui(targets: Targets = None, miniature: Miniature = False, port: Annotated[int, Option(metavar="N")] = 5000) -> None:
+    """Mirror the results into MLflow, and serve its UI."""
     from fastat.reporting.ui import serve
 
-    manifests = _manifests(studies)
-
-    def refresh() -> None:
-        mirror(manifests)
-
-    serve(port, refresh)
+    plan, studies = _planned(targets, miniature)
+    serve(port, lambda: _mirror(plan, studies))
 
 
-def _manifests(studies: list[str] | None) -> "list[Manifest]":
+def _planned(targets: list[str] | None, miniature: bool) -> "tuple[Plan, list[str]]":
     from fastat.workflow.plan import Plan
     from fastat.workflow.studies import Experiment
 
-    return Plan(Experiment({})).begun(studies)
+    plan = Plan(Experiment({"miniature": True} if miniature else {}))
+    if not targets:
+        return plan, plan.begun()
+    named = plan.experiment.targets()
+    return plan, list(dict.fromkeys(study for name in targets for study in named[known("study", name, named)]))
+
+
+def _mirror(plan: "Plan", studies: list[str]) -> int:
+    from fastat.reporting.mirror import mirror
+
+    return mirror([plan.study(name) for name in studies])

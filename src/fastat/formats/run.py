@@ -10,6 +10,7 @@ RUN_FILE = "run.json"
 METRICS_FILE = "metrics.jsonl"
 CHECKS_FILE = "checks.jsonl"
 SELECTION_FILE = "selection.json"
+LOCK_FILE = ".lock"
 RESULTS_FOLDER = "evaluations"
 
 

@@ -19,7 +19,7 @@ _START_SECONDS = 120
 _STOP_SECONDS = 10
 
 
-def serve(port: int, refresh: Callable[[], None]) -> None:
+def serve(port: int, refresh: Callable[[], object]) -> None:
     """Serve until Ctrl-C or SIGTERM, calling `refresh` first and then at intervals. A remote server is only named."""
     uri = tracking_uri()
     if is_server(uri):
@@ -36,7 +36,7 @@ def serve(port: int, refresh: Callable[[], None]) -> None:
         signal.signal(signal.SIGTERM, previous)
 
 
-def _run_server(uri: str, port: int, refresh: Callable[[], None]) -> None:
+def _run_server(uri: str, port: int, refresh: Callable[[], object]) -> None:
     address = f"http://{_HOST}:{port}"
     page = _runs_page(address, uri)
     options = ["--host", _HOST, "--port", str(port), "--workers", "1", "--uvicorn-opts", "--log-level error"]

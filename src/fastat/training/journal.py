@@ -64,17 +64,18 @@ class Journal:
         )
         split = run.settings["select_on"]
         seen = Candidate(epoch=epoch.epoch, step=epoch.step, split=split, images=images, score=epoch.val_pgd10)
-        self._watch(seen, run.settings["eps"])
+        attacked = epoch.delta_l2 > 0 and epoch.eps == run.settings["eps"]
+        self._watch(seen, run.settings["eps"], fit=max(1 - epoch.attack_success, 0) * attacked)
         best = run.candidates.get("best")
         if epoch.selectable and (best is None or seen.score >= best.score):
             self._keep("best", seen)
         if epoch.step == run.total_steps:
             self._keep("last", seen)
 
-    def _watch(self, seen: Candidate, eps: float) -> None:
+    def _watch(self, seen: Candidate, eps: float, fit: float = 0.0) -> None:
         run, peaks = self.history.run, self.history.peaks
         peak = run.collapse.peak if run.collapse else peaks.get(eps, 0.0)
-        kind = judge(seen.score, seen.images, peak, len(run.data.classes), run.collapse is not None)
+        kind = judge(seen.score, seen.images, peak, len(run.data.classes), run.collapse is not None, fit)
         peaks[eps] = max(peaks.get(eps, 0.0), seen.score)
         if kind:
             run.events.append(Event(kind=kind, step=seen.step, epoch=seen.epoch, accuracy=seen.score, peak=peak))

@@ -18,7 +18,7 @@ from fastat.data.splits import Split, TensorSplit
 from fastat.errors import FastatError
 from fastat.files import derive_seed, digest, exclusive, remove_partial
 from fastat.formats.dataset import DatasetRecord
-from fastat.formats.run import RUN_FILE, RunRecord
+from fastat.formats.run import LOCK_FILE, RUN_FILE, RunRecord
 from fastat.formats.weights import Architecture
 from fastat.hardware import device_name, own_randomness, reused_memory, true_fp32
 from fastat.models.classifier import Classifier, count_classes
@@ -32,8 +32,6 @@ from fastat.training.ranks import Ranks, join
 from fastat.training.record import new_record, require_same_hardware, require_same_run
 from fastat.training.select import select
 from fastat.training.state import STATE_FILE, load_state
-
-LOCK_FILE = ".lock"
 
 Data = str | os.PathLike[str] | tuple[Tensor, Tensor]
 
@@ -93,6 +91,9 @@ def fit(
     identity = run_id(spec, dataset.identity, own)
     if expect not in (None, identity):
         raise FastatError(f"the code or data of run {expect} changed after it was planned; start the workflow again")
+    sets = divide(spec, train_split, test_split, ranks.device)
+    feed = Feed(sets.train, spec.settings, ranks)
+    record = new_record(identity, spec, dataset, feed)
 
     with ExitStack() as stack:
         if ranks.first:
@@ -103,9 +104,6 @@ def fit(
             stack.enter_context(scope)
         stack.enter_context(pacer.listening())
         stack.enter_context(reused_memory())
-        sets = divide(spec, train_split, test_split, ranks.device)
-        feed = Feed(sets.train, spec.settings, ranks)
-        record = new_record(identity, spec, dataset, feed)
         if (folder / RUN_FILE).exists():
             earlier = RunRecord.read(folder / RUN_FILE)
             require_same_run(earlier, record, folder)

@@ -20,6 +20,7 @@ STATE = Path("state")
 TRAINING = STATE / "runs"
 OUTCOMES = STATE / "outcomes"
 SHARDS = STATE / "shards"
+ATTEMPTS = STATE / "attempts"
 JOBS = STATE / "jobs"
 MANIFESTS = STATE / "studies"
 SOURCE_DIGESTS = STATE / "sources"

@@ -10,7 +10,7 @@ from typing import Any
 from fastat.config.identity import attacks_id, run_id
 from fastat.data.catalog import DATASETS
 from fastat.data.identity import identity
-from fastat.errors import FastatError, known, within
+from fastat.errors import FastatError, within
 from fastat.files import digest
 from fastat.formats.dataset import DATASET_FILE, DatasetRecord
 from fastat.formats.study import Evaluation, Manifest, Published, Row, Seed
@@ -45,22 +45,28 @@ class Plan:
             self.manifests[name] = self._expand(name, self.experiment.studies[name])
         return self.manifests[name]
 
-    def begun(self, names: Iterable[str] | None = None) -> list[Manifest]:
-        """The named studies; by default the chosen ones, and all others of which a run has started."""
-        studies = self.experiment.studies
-        if names:
-            return [self.study(known("study", name, studies)) for name in names]
-        folders = [path.name for root in (layout.RUNS, layout.TRAINING) for path in root.glob("*")]
+    def begun(self) -> list[str]:
+        """The chosen studies, and all others of which a run has started."""
+        folders = {path.name for root in (layout.RUNS, layout.TRAINING) for path in root.glob("*")}
         stems = {name.rpartition("-")[0] for name in folders}
-        manifests = []
-        for name, study in studies.items():
-            chosen = name in self.experiment.chosen
+
+        def started(name: str) -> bool:
             # The first test reads no source, which for ImageNet takes long.
-            if chosen or any(_stem(line.trainings[0]) in stems for line in study.lines):
-                seeds = [seed for row in self.study(name).rows for seed in row.seeds]
-                if chosen or any(Path(seed.folder).name in folders for seed in seeds):
-                    manifests.append(self.study(name))
-        return manifests
+            return any(_stem(line.trainings[0]) in stems for line in self.experiment.studies[name].lines) and any(
+                Path(seed.folder).name in folders for row in self.study(name).rows for seed in row.seeds
+            )
+
+        return [name for name in self.experiment.studies if name in self.experiment.chosen or started(name)]
+
+    def jobs_of(self, name: str) -> list[Job]:
+        """Every job on which the study rests."""
+        found: dict[str, Job] = {}
+        waiting = self.files(name)
+        while waiting:
+            if (output := waiting.pop()) in self.jobs and output not in found:
+                found[output] = self.jobs[output]
+                waiting += found[output].needs
+        return list(found.values())
 
     def files(self, name: str) -> list[str]:
         """Every file that the study's report reads, and the weights behind them."""

@@ -17,6 +17,7 @@ from fastat.workflow import layout
 from fastat.workflow.jobs import Job, job_file
 from fastat.workflow.launch import FASTAT
 from fastat.workflow.plan import Plan
+from fastat.workflow.restore import keep_results, restore_runs
 from fastat.workflow.retries import Retries
 from fastat.workflow.site import Site
 from fastat.workflow.studies import Experiment
@@ -42,24 +43,20 @@ def _fail(message: str) -> NoReturn:
 class Session:
     """One call of Snakemake. `config` overrides params.yaml, apart from its `site`, which a cluster's profile adds."""
 
-    def __init__(self, config: Mapping[str, Any]) -> None:
+    def __init__(self, config: Mapping[str, Any], *, dry_run: bool) -> None:
         self._overrides = {key: value for key, value in config.items() if key != "site"}
         with _plainly():
             with within("site"):
                 site = Site.parse(config["site"]) if "site" in config else None
             self.plan = Plan(Experiment(self._overrides), site)
+            if not dry_run:
+                restore_runs()
         self.chosen = self.plan.experiment.chosen
         self._wanted: list[str] = []
         self._tracker: subprocess.Popen[bytes] | None = None
 
     def targets(self) -> dict[str, list[str]]:
-        """The studies that each target builds."""
-        experiment = self.plan.experiment
-        papers = {name: experiment.studies[name].source for name in experiment.papers}
-        return {
-            "all_tables": [name for name, study in papers.items() if study.table],
-            "all_figures": [name for name, study in papers.items() if study.figures],
-        } | {name: [name] for name in experiment.studies}
+        return self.plan.experiment.targets()
 
     def needs(self, studies: Sequence[str]) -> list[str]:
         with _plainly():
@@ -95,6 +92,7 @@ class Session:
 
     def finish(self) -> None:
         """Have the mirror make its last pass. It ends by itself, too, if Snakemake is killed."""
+        keep_results()
         if self._tracker:
             self._tracker.communicate()
 

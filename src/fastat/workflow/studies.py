@@ -70,6 +70,14 @@ class Experiment:
                     f"sources.{name}: no study uses it, and it is an {unknown('data set', name, DATASETS)}"
                 )
 
+    def targets(self) -> dict[str, list[str]]:
+        """The studies that each target builds."""
+        papers = {name: self.studies[name].source for name in self.papers}
+        return {
+            "all_tables": [name for name, study in papers.items() if study.table],
+            "all_figures": [name for name, study in papers.items() if study.figures],
+        } | {name: [name] for name in self.studies}
+
     def _resolve(self, study: Study) -> Resolved:
         miniature = self.params.miniature
         with within("attacks"):

@@ -1,0 +1,31 @@
+"""Shared numerical code is no part of a run's id, so it must not change unnoticed."""
+
+import pytest
+from study_folder import ROOT
+
+from fastat.config import identity
+from fastat.config.source import source_digest
+from fastat.files import digest
+
+SHARED = ["threat.py", "hardware.py", "attacks/[lpt]*.py", "attacks/registry.py", "models/classifier.py"]
+SHARED += [f"data/{name}.py" for name in ("splits", "streamed", "sampling", "draws")]
+TRAINING = ["collapse", "feed", "journal", "loop", "ranks", "schedule", "train", "update", "validation"]
+
+WATCHED = {
+    "TRAINING_REVISION": [*SHARED, "config/spec.py", "methods/toolkit/*.py", *(f"training/{n}.py" for n in TRAINING)],
+    "EVALUATION_REVISION": [*SHARED, "attacks/autoattack.py", "evaluation/chunks.py", "evaluation/job.py"],
+}
+PINNED = {
+    "TRAINING_REVISION": (1, "9d94079163d97936"),
+    "EVALUATION_REVISION": (1, "232e55957202d73b"),
+}
+
+
+@pytest.mark.parametrize("revision", WATCHED)
+def test_shared_code_is_as_its_revision_says(revision):
+    files = [sorted((ROOT / "src/fastat").glob(pattern)) for pattern in WATCHED[revision]]
+    assert all(files)
+    code = digest([source_digest(path.read_text("utf-8")) for group in files for path in group])
+    assert (getattr(identity, revision), code) == PINNED[revision], (
+        f"Shared code changed. If any result could differ, raise {revision} in config/identity.py. Then pin both here."
+    )
