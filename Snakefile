@@ -19,9 +19,9 @@ rule all:
         lambda wildcards: session.needs(session.chosen),
     localrule: True
     params:
-        command=report_command(session.chosen),
+        command=report_command(session.chosen) + ["--headlines"] * session.headlines,
     shell:
-        "{params.command:q} --headlines"
+        "{params.command:q}"
 
 
 onstart:

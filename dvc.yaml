@@ -9,6 +9,8 @@ stages:
           persist: true
       - runs:
           persist: true
+      - results/curves.csv:
+          cache: false
     metrics:
       - metrics:
           cache: false

@@ -44,7 +44,7 @@ studies:
       - {method: fgsm-at, label: FGSM-AT}
       - {method: fgsm-mep, label: FGSM-MEP}
       - {method: fastadv-plus, label: FastAdv+}
-      - {method: fastadv-plus, label: FGSM-AT with recovery, set: {random_start: false}}
+      - {method: fastadv-plus, label: FastAdv+ at threshold 0.03, set: {threshold: 0.03}}
     attacks: [fgsm, pgd-10, cw]
     test_images: 2000
     figures: [attack-success, collapse-detail]

@@ -13,11 +13,11 @@ TRAINING = ["collapse", "feed", "journal", "loop", "ranks", "schedule", "train",
 
 WATCHED = {
     "TRAINING_REVISION": [*SHARED, "config/spec.py", "methods/toolkit/*.py", *(f"training/{n}.py" for n in TRAINING)],
-    "EVALUATION_REVISION": [*SHARED, "attacks/autoattack.py", "evaluation/chunks.py", "evaluation/job.py"],
+    "EVALUATION_REVISION": [*SHARED, "attacks/autoattack.py", "evaluation/[cjo]*.py"],
 }
 PINNED = {
     "TRAINING_REVISION": (1, "9d94079163d97936"),
-    "EVALUATION_REVISION": (1, "232e55957202d73b"),
+    "EVALUATION_REVISION": (1, "ffb17f330ef72b33"),
 }
 
 

@@ -144,7 +144,8 @@ def test_a_copy_with_an_extra_class_is_only_a_stand_in(tmp_path, out):
 def test_a_pinned_data_set_is_recognised_and_one_wrong_pixel_is_not(source, tmp_path, monkeypatch):
     record = prepare(None, source, tmp_path / "a")
     pin(monkeypatch, "cifar10", record, record.fingerprint)
-    found = prepare(None, source, tmp_path / "b", expect=record.identity)
+    assert prepare(None, source, tmp_path / "planned", expect=record.identity).identity == record.identity
+    found = prepare(None, source, tmp_path / "b")
     assert (found.name, found.identity) == ("cifar10", record.fingerprint)
     assert not prepare("cifar10", source, tmp_path / "c", partial=True).partial
 

@@ -120,6 +120,7 @@ def run(
     }
     record = RunRecord(
         id=key,
+        code="0123456789abcdef",
         method=method,
         backbone=backbone,
         recipe="jia",
@@ -170,6 +171,7 @@ def run(
             Result(
                 accuracy=scores | {"worst-case": min(scores.values())},
                 images=images,
+                revision=1,
                 eps=eps,
                 seed=0,
                 miniature=settings["miniature"],

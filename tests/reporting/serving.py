@@ -6,6 +6,8 @@ import subprocess
 import sys
 from contextlib import contextmanager
 
+SERVE = "import sys; from fastat.reporting.ui import serve; serve(int(sys.argv[1]), lambda: print('refreshed'))"
+
 
 def free_port():
     with socket.create_server(("127.0.0.1", 0)) as listener:

@@ -30,6 +30,15 @@ def test_a_folder_gives_rows_of_seeds(capsys):
     assert {path.name for path in Path("out").iterdir()} == {"table.md", "table.csv", "table.tex", "report.html"}
 
 
+def test_runs_of_other_code_are_not_seeds_of_one_row():
+    old, new = best(run(seed=0)), best(run(seed=1))
+    new.write_text(new.read_text().replace("0123456789abcdef", "fedcba9876543210"))
+    assert [(label, seeds) for label, _, seeds, _ in rows(old, new)] == [
+        ("fgsm-mep (code=01234567)", "1"),
+        ("fgsm-mep (code=fedcba98)", "1"),
+    ]
+
+
 def test_one_training_is_one_seed():
     file = best(run())
     shutil.copy(file, "copy.json")

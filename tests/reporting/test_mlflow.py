@@ -18,8 +18,6 @@ from fastat.reporting.mirror import mirror, tracking_uri
 from fastat.reporting.tracking import connect
 from fastat.reporting.ui import serve
 
-SERVE = "import sys; from fastat.reporting.ui import serve; serve(int(sys.argv[1]), lambda: print('refreshed'))"
-
 
 def tracked():
     with connect(tracking_uri()) as (client, experiment):

@@ -5,6 +5,7 @@ import json
 import shutil
 
 import pytest
+import yaml
 from generated import write_source
 from study_folder import ROOT, TINY, StudyFolder
 
@@ -71,6 +72,12 @@ def test_clone_pull_and_edit(clone):
         assert (reported(clone)["settings"]["lr"], clone.epochs_trained()) == (lr, epochs)
 
 
+def test_an_added_attack_in_a_clone_repeats_no_other(clone):
+    params = yaml.safe_load((clone.path / "params.yaml").read_text())
+    clone.configure(methods=params["studies"]["tiny"]["methods"], attacks=["fgsm", "cw"]).run("dvc", "repro")
+    assert len(clone.files("state/outcomes/*")) == 2  # cw, for each of two runs
+
+
 def test_an_old_commit_and_an_edit_to_the_value_last_run(clone):
     with_lr(clone, 0.05).run("dvc", "repro")
     commit(clone, "Rate 0.05")
@@ -84,13 +91,14 @@ def test_an_old_commit_and_an_edit_to_the_value_last_run(clone):
 
 def test_dvc_exp_run_costs_no_run_of_a_direct_snakemake_call(clone):
     before = set(clone.files("runs/**/*.*"))
-    with_lr(clone, 0.05).run("snakemake")
+    side = TINY | {"methods": [{"method": "fgsm-rs", "label": "RS", "set": {"lr": 0.05}}]}
+    params = yaml.safe_load((clone.path / "params.yaml").read_text())
+    clone.configure({"studies": params["studies"] | {"side": side}}).run("snakemake", "side")
     direct = {path: path.read_bytes() for path in set(clone.files("runs/**/*.*")) - before}
     assert direct and clone.epochs_trained() == 1
 
     # An experiment on something else, which has no use for the direct run.
-    clone.run("git", "checkout", "params.yaml")
-    clone.run("dvc", "exp", "run", "--set-param", "studies.tiny.title=Other", "--set-param", "+test_images=20")
+    clone.run("dvc", "exp", "run", "--set-param", "+studies.tiny.title=Other")
     assert {path: path.read_bytes() for path in direct} == direct
     with_lr(clone, 0.05).run("dvc", "exp", "run")
     assert (reported(clone)["settings"]["lr"], clone.epochs_trained()) == (0.05, 1)

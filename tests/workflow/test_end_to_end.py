@@ -65,3 +65,4 @@ def test_lost_files_come_back_and_a_failure_leaves_no_old_table(folder, server_d
     folder.configure({"set": {"lr": 1e30, "epochs": 3}})
     assert "not finite" in folder.run("snakemake", fails=True)
     assert not folder.files("results/tiny") and not folder.files("results/report.html")
+    assert not folder.files("metrics/*/*")

@@ -63,6 +63,8 @@ def test_a_broken_file_is_named_with_its_line(folder, text, message):
         ({"studies": {"../up": TINY}}, {}, "'../up' cannot be a name"),
         ({"studies": {"train": TINY}}, {}, "studies.train: that name is taken"),
         ({"recipes": {"spare": {"epocs": 3}}}, {}, "recipes.spare: unknown setting 'epocs'; did you mean 'epochs'?"),
+        ({"recipes": {"jia": {"flip": False}}}, {}, "recipes.jia: that name is taken"),
+        ({"set": {"epoch": 3}}, {}, "set, in study tiny: methods.0: unknown fgsm-rs setting 'epoch'"),
         ({"miniature": "maybe"}, {}, "miniature: "),
         ({}, {"atacks": []}, "studies.tiny: unknown key 'atacks'; did you mean 'attacks'?"),
         ({}, {"methods": ["fgsm-rs", "fgsm-mpe"]}, "methods.1: unknown method 'fgsm-mpe'; did you mean 'fgsm-"),

@@ -1,12 +1,14 @@
 """Which edits lead to which new jobs."""
 
 import csv
+import shutil
 from collections import Counter
 
 import pytest
 from generated import write_source
 from study_folder import ROOT, TINY
 
+from fastat.errors import FastatError
 from fastat.workflow.plan import Plan
 from fastat.workflow.studies import Experiment
 
@@ -48,10 +50,36 @@ def test_a_changed_source_image_changes_the_run(plan, tmp_path):
     source = write_source("cifar10", tmp_path / "mine")
     top = {"sources": {"mine": str(source)}}
     before = outputs(plan(top, data="mine"), "train")
+    (source / "README.md").write_text("Not an image.")
     assert before == outputs(plan(top, data="mine"), "train")
     first, second = sorted(source.rglob("*.png"))[:2]
     first.write_bytes(second.read_bytes())
     assert before != outputs(plan(top, data="mine"), "train")
+
+
+def test_a_missing_source_stands_only_for_what_was_prepared_from_that_path(plan, folder):
+    source = write_source("cifar10", folder.path / "v1/images").relative_to(folder.path)
+    before = plan({"sources": {"mine": str(source)}}, data="mine")
+    (job,) = (job for job in before.jobs.values() if job.rule == "prepare")
+    folder.run("fastat", "prepare", *job.args)
+    shutil.rmtree("v1")
+    assert plan({"sources": {"mine": str(source)}}, data="mine").jobs.keys() == before.jobs.keys()
+    with pytest.raises(FastatError, match="v2"):
+        plan({"sources": {"mine": str(source).replace("v1", "v2")}}, data="mine")
+
+
+def test_every_departure_from_a_published_row_is_listed(plan):
+    made = plan({"set": {"flip": False}}, published={"paper": "jia2022", "table": 2}, set={"momentum": 0.5})
+    assert made.study("tiny").rows[0].differences == ["momentum=0.5"]  # the digits are never flipped
+    assert {tuple(row.differences) for row in made.study("jia-table-6").rows} == {("flip=False",)}
+    assert plan({"set": {"lr": 0.01}}).study("tiny").rows[0].differences == []
+
+
+def test_the_top_level_set_need_only_suit_what_is_built(plan):
+    made = plan({"set": {"select_on": "test", "val_size": 0}})
+    assert made.study("jia-table-2").rows
+    with pytest.raises(FastatError, match=r"set, in study li-table-1.*val_size"):
+        made.study("li-table-1")
 
 
 def test_the_surrogate_is_another_run(plan):

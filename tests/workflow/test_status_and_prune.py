@@ -46,7 +46,8 @@ def test_prune_asks_first_and_removes_only_what_no_study_uses(folder, server_dow
 
     # Another study still has `standard`; neither miniature nor ImageNet's missing source gives anything up.
     studies = {"tiny": TINY | {"methods": ["pgd-at"]}, "other": TINY | {"methods": ["standard"]}}
-    folder.configure({"miniature": True, "studies": studies})
+    assert "Every run" in folder.configure({"miniature": True, "studies": studies}).run("fastat", "prune")
+    folder.configure({"studies": studies})
     listed = folder.run("fastat", "prune", input="\n")
     assert "fgsm-rs" in listed and "standard" not in listed and "imagenet" not in listed
     assert folder.files("runs/*") + folder.files("state/runs/*") == before

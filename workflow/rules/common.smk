@@ -6,8 +6,8 @@ if workflow.is_main_process:
     from fastat.workflow.session import Session
 
     session = Session(config, dry_run=workflow.output_settings.dryrun)
-    # What a job says is also shown as it happens.
-    RUN = "{params.command:q} 2>&1 | tee -a {params.log:q}"
+    # What a job says is also shown as it happens. On Ctrl-C, tee stays until the job has saved.
+    RUN = "{params.command:q} 2>&1 | tee -i -a {params.log:q}"
 else:
     from fastat.workflow.in_job import InJob
 

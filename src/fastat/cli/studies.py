@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option, confirm
 
-from fastat.errors import FastatError, known
+from fastat.errors import FastatError
 
 if TYPE_CHECKING:
     from fastat.workflow.plan import Plan
@@ -84,10 +84,7 @@ def _planned(targets: list[str] | None, miniature: bool) -> "tuple[Plan, list[st
     from fastat.workflow.studies import Experiment
 
     plan = Plan(Experiment({"miniature": True} if miniature else {}))
-    if not targets:
-        return plan, plan.begun()
-    named = plan.experiment.targets()
-    return plan, list(dict.fromkeys(study for name in targets for study in named[known("study", name, named)]))
+    return plan, plan.experiment.named(targets or [*plan.experiment.chosen, *plan.begun()])
 
 
 def _mirror(plan: "Plan", studies: list[str]) -> int:

@@ -13,17 +13,15 @@ TRAINING_REVISION = 1
 EVALUATION_REVISION = 1
 
 
+def code_id(spec: RunSpec) -> str:
+    backbone = family_digest(BACKBONES[spec.backbone]) if spec.backbone in BACKBONES else None
+    return digest([TRAINING_REVISION, spec.method_name, family_digest(type(spec.method)), spec.backbone, backbone])
+
+
 def run_id(spec: RunSpec, data_identity: str, own_module: str | None = None) -> str:
-    """`own_module` is the digest of the user's module, which then stands for the backbone's source."""
-    return digest(
-        {
-            "revision": TRAINING_REVISION,
-            "data": data_identity,
-            "settings": spec.settings.model_dump(exclude_defaults=True),
-            "method": [spec.method_name, spec.method.model_dump(), family_digest(type(spec.method))],
-            "backbone": [spec.backbone, own_module or family_digest(BACKBONES[spec.backbone])],
-        }
-    )
+    """`own_module` is the digest of the user's module, if that is the backbone."""
+    settings = spec.settings.model_dump(exclude_defaults=True)
+    return digest([code_id(spec), own_module, data_identity, settings, spec.method.model_dump()])
 
 
 def attack_id(attack: Attack, eps: float, limit: int | None, seed: int) -> str:

@@ -4,7 +4,7 @@ import hashlib
 from pathlib import Path
 
 from fastat.data.catalog import DATASETS, no_copy, spelled
-from fastat.data.listing import walk
+from fastat.data.listing import is_note, walk
 from fastat.data.parallel import cores, prefetch
 from fastat.data.storage import FILES
 from fastat.errors import FastatError
@@ -38,7 +38,8 @@ def identity(name: str | None, source: Path | None, *, partial: bool = False, ca
 
 def _manifest(source: Path, cache: Path | None) -> str:
     # An archive's own name is no part of its content. Neither is data that was prepared into the source folder.
-    names = [name for name in walk(source) if name.rpartition("/")[2] not in FILES] if source.is_dir() else [""]
+    found = walk(source) if source.is_dir() else iter([""])
+    names = [name for name in found if not is_note(name) and name.rpartition("/")[2] not in FILES]
     memo = cache / _listing(source, names) if cache else None
     if memo and memo.exists():
         return memo.read_text()

@@ -5,6 +5,14 @@ from collections.abc import Iterator
 from pathlib import Path
 
 STRAY = {"__macosx", "thumbs.db", "desktop.ini"}
+NOTES = (".txt", ".md", ".csv", ".json", ".xml")  # any other file in a class folder must be an image
+ANNOTATIONS = "val_annotations.txt"
+CLASS_LISTS = ("batches.meta.txt", "fine_label_names.txt")  # of CIFAR-10 and CIFAR-100 in binary
+
+
+def is_note(name: str) -> bool:
+    """Whether the file is text that no reader looks at."""
+    return name.lower().endswith(NOTES) and name.rpartition("/")[2] not in (ANNOTATIONS, *CLASS_LISTS)
 
 
 def entries(folder: Path) -> list[os.DirEntry[str]]:

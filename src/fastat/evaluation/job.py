@@ -1,6 +1,6 @@
 """Evaluate a weight file on a prepared test split, resumably and in shards."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -8,12 +8,11 @@ import torch
 from torch import Tensor
 
 from fastat.attacks.registry import Attack, Transfer, parse_attacks
-from fastat.config.identity import attack_id, attacks_id
+from fastat.config.identity import EVALUATION_REVISION, attack_id, attacks_id
 from fastat.data.prepared import open_split, read_record
 from fastat.data.sampling import balanced_sample
 from fastat.errors import FastatError
 from fastat.evaluation.chunks import (
-    Chunk,
     accuracies,
     chunk_count,
     chunks,
@@ -22,10 +21,11 @@ from fastat.evaluation.chunks import (
     under_attack,
     with_worst_case,
 )
-from fastat.evaluation.examples import pick_examples
+from fastat.evaluation.outcomes import bits_of, chunk_outcome, finished_outcomes, flags_of
 from fastat.files import digest
 from fastat.formats.dataset import DataRef
-from fastat.formats.result import CLEAN, Outcome, Result
+from fastat.formats.result import CLEAN, Result
+from fastat.formats.run import RESULTS_FOLDER
 from fastat.formats.weights import WeightsHeader
 from fastat.hardware import choose_device, device_name
 from fastat.models.weights import load_model
@@ -71,33 +71,38 @@ def evaluate_file(
     indices = None if limit is None else balanced_sample(split.labels, limit, request.seed)
     split = (split if indices is None else split.subset(indices)).to(chosen)
 
-    def folder_of(attack: Attack) -> Path | None:
+    def key_of(attack: Attack) -> str:
         models = [header, surrogate_header] if isinstance(attack, Transfer) else [header]
         weights = [[model.digest, model.architecture.model_dump()] for model in models if model]
-        return state and state / digest([weights, data.fingerprint, attack_id(attack, eps, limit, request.seed)])
+        return digest([weights, data.fingerprint, attack_id(attack, eps, limit, request.seed)])
+
+    keys = {name: key_of(attack) for name, attack in attacks.items()}
+    finished = finished_outcomes(request.weights.parent / RESULTS_FOLDER) if state else {}
+    outcomes = {name: [finished[key]] if key in finished else [] for name, key in keys.items()}
+    left = {name: attack for name, attack in attacks.items() if not outcomes[name]}
 
     model, surrogate = load_model(request.weights), load_model(request.surrogate) if request.surrogate else None
     clean: list[Tensor] = []
-    outcomes: dict[str, list[Outcome]] = {name: [] for name in attacks}
     mine = range(shard[0], chunk_count(split), shard[1])
     with (
         under_attack(model, surrogate, split, chosen, eps) as target,
-        progress("attacking", len(mine) * len(attacks)) as advance,
+        progress("attacking", len(mine) * len(left)) as advance,
     ):
         for number, chunk in enumerate(chunks(target, split, request.seed)):
             if number in mine:
                 clean.append(chunk.correct.cpu())
-                for name, attack in attacks.items():
-                    outcomes[name].append(_outcome(chunk, number, name, attack, folder_of(attack)))
+                for name, attack in left.items():
+                    outcomes[name].append(chunk_outcome(chunk, number, name, attack, state and state / keys[name]))
                     advance(1)
     if shard[1] > 1:
         return None
 
     # An outcome from another machine may, by rounding, call an image robust that is misclassified here.
     correct = torch.cat(clean)
-    robust = with_worst_case({CLEAN: correct} | {name: _flags(parts) & correct for name, parts in outcomes.items()})
+    robust = with_worst_case({CLEAN: correct} | {name: flags_of(parts) & correct for name, parts in outcomes.items()})
     described_attacks = {
         name: describe(attack, target, sum(outcome.seconds for outcome in outcomes[name]))
+        | {"id": keys[name]}
         | ({"surrogate": surrogate_header.digest} if surrogate_header and isinstance(attack, Transfer) else {})
         for name, attack in attacks.items()
     }
@@ -106,13 +111,14 @@ def evaluate_file(
         images=len(split),
         eps=eps,
         seed=request.seed,
+        revision=EVALUATION_REVISION,
         miniature=request.miniature or data.partial or bool(header.run and header.run.settings["miniature"]),
         attacks=described_attacks,
         device=device_name(chosen),
         data=data,
         weights=header,
         indices=None if indices is None else indices.tolist(),
-        robust={name: _bits(flags) for name, flags in robust.items()},
+        robust={name: bits_of(flags) for name, flags in robust.items()},
         examples=[
             example.model_copy(update={"attack": name})
             for name, parts in outcomes.items()
@@ -131,23 +137,3 @@ def _require_fit(path: Path | None, header: WeightsHeader, data: DataRef) -> Non
     # Runs on tensors have numbers for names, which say nothing about their classes.
     if header.run and header.run.data.classes not in (data.classes, [str(k) for k in range(arch.classes)]):
         raise FastatError(f"{path} was trained on other classes than the data has")
-
-
-def _outcome(chunk: Chunk, number: int, name: str, attack: Attack, folder: Path | None) -> Outcome:
-    path = folder and folder / f"{number}.json"
-    if path and path.exists():
-        return Outcome.read(path)
-    robust, found, seconds = chunk.attack(attack)
-    examples = pick_examples(chunk, name, robust, found) if number == 0 else []
-    outcome = Outcome(robust=_bits(robust), seconds=seconds, examples=examples)
-    if path:
-        outcome.write(path)
-    return outcome
-
-
-def _bits(flags: Tensor) -> str:
-    return "".join(map(str, flags.int().tolist()))
-
-
-def _flags(outcomes: Iterable[Outcome]) -> Tensor:
-    return torch.tensor([bit == "1" for outcome in outcomes for bit in outcome.robust])

@@ -1,6 +1,7 @@
 """The result of attacking one weight file at one radius."""
 
-from typing import Any
+from pathlib import Path
+from typing import Any, Self
 
 from fastat.formats.base import Document, Record
 from fastat.formats.dataset import DataRef
@@ -30,6 +31,7 @@ class Result(Document):
     images: int  # how many test images; data.sizes["test"] if all
     eps: float
     seed: int
+    revision: int  # of the evaluation code
     miniature: bool  # the run or the attacks were cut down: not a result to publish
     attacks: dict[str, dict[str, Any]]  # norm, loss, steps, restarts, precision, seconds, and any "note"
     device: str
@@ -38,6 +40,11 @@ class Result(Document):
     indices: list[int] | None  # positions in the test split; None if all
     robust: dict[str, str]  # the same keys as accuracy; a "1" or "0" for each image
     examples: list[Example]
+
+    @classmethod
+    def read_if_present(cls, path: Path) -> Self | None:
+        text = path.read_bytes()
+        return None if text == ABSENT.encode() else cls.parse(text, path)
 
 
 class Outcome(Document):

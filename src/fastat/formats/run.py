@@ -94,6 +94,7 @@ class RunRecord(Document):
     KIND = "run record"
 
     id: str
+    code: str  # a digest of the code that the id hashes
     method: str
     backbone: str
     recipe: str

@@ -31,7 +31,7 @@ class Seed(Record):
 class Row(Record):
     label: str
     published: str | None  # its method's name in the published table
-    differences: list[str]  # settings that params.yaml or --config changed in a paper's row, as "key=value"
+    differences: list[str]  # settings in which it departs from the published row, as "key=value"
     seeds: list[Seed]
 
 

@@ -90,6 +90,8 @@ def _facts(record: RunRecord, result: Result) -> dict[str, Any]:
         "method": record.method,
         "backbone": record.backbone,
         "recipe": record.recipe,
+        "code": record.code[:8],
+        "evaluation_revision": result.revision,
         "trained_on": record.data.fingerprint[:8],
         "tested_on": result.data.fingerprint[:8],
         "images": result.images,

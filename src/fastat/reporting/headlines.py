@@ -11,6 +11,7 @@ from fastat.reporting.lines import our_lines
 from fastat.reporting.study import Study
 from fastat.values import format_radius
 
+_MINIATURE = ".miniature"
 _NAME_LENGTH = 50  # characters, of up to four bytes each
 
 
@@ -23,13 +24,19 @@ def write_headlines(studies: Sequence[Study], folder: Path) -> None:
             while name.casefold() in taken:
                 name += "_"
             taken.add(name.casefold())
-            path = folder / (study.manifest.name + ".miniature" * study.miniature) / f"{name}.json"
+            path = folder / (study.manifest.name + _MINIATURE * study.miniature) / f"{name}.json"
             files[path] = json.dumps(figures, indent=1) + "\n"
     folder.mkdir(exist_ok=True)
     for path in set(folder.glob("*/*.json")) - files.keys():
         path.unlink()
     for path, text in files.items():
         write_text(path, text)
+
+
+def withdraw_headlines(study: str, folder: Path) -> None:
+    for name in study, study + _MINIATURE:
+        for path in (folder / name).glob("*.json"):
+            path.unlink()
 
 
 def _headlines(study: Study) -> Iterator[tuple[str, dict[str, float]]]:

@@ -61,9 +61,11 @@ def on_line(study: Study, line: Line) -> Iterator[str]:
 def _against_paper(study: Study, line: Line) -> Iterator[str]:
     assert study.manifest.published is not None
     record = line.group.record
-    if study.manifest.published.paper == "jia2022" and record.candidates["best"].split != "test":
-        selected = "" if record.data.name == "imagenet" else " and selected its best checkpoint on the test set"
-        yield f"The paper trained on all training images{selected}; ours is selected on held-out training images."
+    if study.manifest.published.paper == "jia2022":
+        if (trained := record.train_images) < record.data.sizes["train"]:
+            yield f"The paper trained on all training images; ours on {trained}."
+        if record.candidates["best"].split != "test" and record.data.name != "imagenet":
+            yield "The paper selected its best checkpoint on the test set; ours is selected on held-out images."
     for result in line.group.results[:1]:
         if result.images < result.data.sizes["test"]:
             yield f"Ours is on a subset of the test set: {result.images} of {result.data.sizes['test']} images."

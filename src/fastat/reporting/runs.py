@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Self
 
 from fastat.errors import FastatError
-from fastat.formats.result import ABSENT, Result
+from fastat.formats.result import Result
 from fastat.formats.run import (
     CHECKS_FILE,
     METRICS_FILE,
@@ -80,8 +80,7 @@ def read_result(seed: Seed, evaluation: Evaluation) -> Result | None:
     path, name = Path(evaluation.file), evaluation.checkpoint
     selection = Selection.read(Path(seed.folder) / SELECTION_FILE)
     selected = selection.checkpoints.get(name)
-    text = path.read_bytes()
-    result = None if text == ABSENT.encode() else Result.parse(text, path)
+    result = Result.read_if_present(path)
     if result is None:
         current = selected is None
     else:

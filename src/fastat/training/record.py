@@ -8,6 +8,7 @@ from pathlib import Path
 
 import torch
 
+from fastat.config.identity import code_id
 from fastat.config.spec import RunSpec
 from fastat.errors import FastatError
 from fastat.formats.dataset import DataRef
@@ -20,6 +21,7 @@ def new_record(run_id: str, spec: RunSpec, data: DataRef, feed: Feed) -> RunReco
     device, wanted = feed.ranks.device, spec.settings.precision
     return RunRecord(
         id=run_id,
+        code=code_id(spec),
         method=spec.method_name,
         backbone=spec.backbone,
         recipe=spec.recipe,

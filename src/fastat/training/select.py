@@ -6,7 +6,7 @@ from safetensors.numpy import load_file, save
 
 from fastat.errors import FastatError
 from fastat.files import write_bytes
-from fastat.formats.result import ABSENT, Result
+from fastat.formats.result import Result
 from fastat.formats.run import (
     CHECKS_FILE,
     METRICS_FILE,
@@ -51,7 +51,8 @@ def _withdraw(out: Path, run: RunRecord) -> None:
     if "recovered" not in run.candidates:
         (out / "recovered.safetensors").unlink(missing_ok=True)
     for path in (out / RESULTS_FOLDER).glob("*.json"):
-        evaluated = None if path.read_text("utf-8") == ABSENT else Result.read(path).weights.run
+        result = Result.read_if_present(path)
+        evaluated = result and result.weights.run
         stale = evaluated.started != run.started if evaluated else "recovered" in run.candidates
         if stale:
             path.unlink()

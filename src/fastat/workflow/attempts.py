@@ -32,7 +32,8 @@ def attempt(log: Path) -> Iterator[None]:
             if ended_well or isinstance(error, Interrupted):
                 failure.unlink()
             else:
-                write_text(failure, " ".join(str(error).split())[:200])
+                reason = f"exit code {error.code}" if isinstance(error, SystemExit) else str(error)
+                write_text(failure, " ".join(reason.split())[:200])
             raise
 
 

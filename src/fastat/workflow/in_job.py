@@ -9,6 +9,7 @@ class InJob:
     """It looks the job up, and reads no params.yaml: an edit cannot reach a job that is already queued."""
 
     chosen: Sequence[str] = ()
+    headlines = False
 
     def targets(self) -> dict[str, list[str]]:
         return {}

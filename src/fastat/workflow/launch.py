@@ -11,8 +11,8 @@ FASTAT = [sys.executable, "-m", "fastat"]  # the one beside Snakemake, whatever 
 def command(job: Job) -> list[str]:
     args = ["evaluate" if job.rule == "evaluate_shard" else job.rule, *job.args]
     given = job.allocation
-    if given is None:
-        return [*FASTAT, *args]
+    if given is None:  # light jobs run many at a time, and would crowd a GPU
+        return [*FASTAT, *args, *["--device", "cpu"] * (job.state is not None and job.threads == 1)]
     program = FASTAT if given.ranks == 1 else _torchrun(given)
     return [*program, *args, "--device", "cuda" if given.gpus else "cpu"]
 

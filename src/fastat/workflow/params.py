@@ -68,7 +68,7 @@ class Row(Choices):
 
 class Published(Strict):
     paper: Literal["jia2022", "li2020"]
-    table: str
+    table: Annotated[str, BeforeValidator(str)]
 
 
 class Study(Choices):

@@ -14,6 +14,7 @@ from fastat.errors import FastatError, within
 from fastat.files import digest
 from fastat.formats.dataset import DATASET_FILE, DatasetRecord
 from fastat.formats.study import Evaluation, Manifest, Published, Row, Seed
+from fastat.progress import console
 from fastat.workflow import layout
 from fastat.workflow.allocation import allocate, shard_count
 from fastat.workflow.cost import Cost, evaluation_cost, training_cost
@@ -41,22 +42,32 @@ class Plan:
         self._data = cache(self._add_data)
 
     def study(self, name: str) -> Manifest:
+        if name in self.experiment.faults:
+            raise self.experiment.faults[name]
         if name not in self.manifests:
             self.manifests[name] = self._expand(name, self.experiment.studies[name])
         return self.manifests[name]
 
     def begun(self) -> list[str]:
-        """The chosen studies, and all others of which a run has started."""
+        """The studies of which a run has started."""
         folders = {path.name for root in (layout.RUNS, layout.TRAINING) for path in root.glob("*")}
         stems = {name.rpartition("-")[0] for name in folders}
 
         def started(name: str) -> bool:
             # The first test reads no source, which for ImageNet takes long.
-            return any(_stem(line.trainings[0]) in stems for line in self.experiment.studies[name].lines) and any(
-                Path(seed.folder).name in folders for row in self.study(name).rows for seed in row.seeds
-            )
+            if not any(_stem(line.trainings[0]) in stems for line in self.experiment.studies[name].lines):
+                return False
+            try:
+                return bool(self.runs(name) & folders)
+            except FastatError:  # a study that cannot be planned has no runs to show
+                return False
 
-        return [name for name in self.experiment.studies if name in self.experiment.chosen or started(name)]
+        return [name for name in self.experiment.studies if started(name)]
+
+    def runs(self, name: str) -> set[str]:
+        """The names of the study's runs, surrogates included."""
+        manifest = self.study(name)
+        return {Path(seed.folder).name for row in manifest.rows + manifest.surrogates for seed in row.seeds}
 
     def jobs_of(self, name: str) -> list[Job]:
         """Every job on which the study rests."""
@@ -95,13 +106,14 @@ class Plan:
                     f"add it to {layout.PARAMS} as `sources: {{{data}: /path/to/{data}}}`"
                 )
                 return manifest
-        differences = [f"{key}={value}" for key, value in self.experiment.params.set.items()]
         for line in study.lines:
             seeds = [self._seed(study, line, training) for training in line.trainings]
-            manifest.rows.append(Row(label=line.label, published=line.published, differences=differences, seeds=seeds))
+            manifest.rows.append(
+                Row(label=line.label, published=line.published, differences=line.differences, seeds=seeds)
+            )
             if line.surrogate:
                 seeds = [self._seed(study, line, line.surrogate, evaluated=False)]
-                row = Row(label="surrogate", published=None, differences=differences, seeds=seeds)
+                row = Row(label="surrogate", published=None, differences=[], seeds=seeds)
                 manifest.surrogates += [row] * (row not in manifest.surrogates)
         return manifest
 
@@ -129,13 +141,20 @@ class Plan:
         with within(f"{layout.PARAMS}: sources.{name}"):
             found = self._identity(name, source)
         folder = f"{name}-{found}"
-        args = [name, *([f"--from={source}"] if source else [])] if named else [str(source and source.absolute())]
+        if named:
+            args = [name, *([f"--from={source}"] if source else [])]
+        else:  # written so that it cannot be taken for a name or an option
+            args = [str(source) if source and source.is_absolute() else f"./{source}"]
         args += ["--partial"] * (self.miniature and named and source is not None)
         args += ["--out", f"{layout.DATA}/{folder}", "--expect", found, "--cache", str(layout.SOURCE_DIGESTS)]
         threads = 1 if name == "digits" else None
         job = Job(rule="prepare", makes=layout.prepared(folder), needs=[], args=args, threads=threads)
         if source and not source.exists() and not job.done:
             raise FastatError(f"{layout.PARAMS}: sources.{name}: {source} does not exist")
+        if source and source.exists() and job.done:
+            root = DatasetRecord.read(layout.DATA / folder / DATASET_FILE).stream_root
+            if root and not Path(root).is_relative_to(source.resolve()):
+                raise FastatError(f"{layout.DATA / folder} reads from {root}; delete it, and only it is made again")
         self._add(job)
         return found, folder
 
@@ -143,9 +162,10 @@ class Plan:
         if source and not source.exists():
             # A clone has the prepared data from DVC, but perhaps not its source.
             records = map(DatasetRecord.read, layout.DATA.glob(f"{name}-{'?' * 16}/{DATASET_FILE}"))
-            pulled = [record for record in records if record.source and Path(record.source).name == source.name]
+            pulled = [record for record in records if record.source == str(source)]
             usable = {record.identity for record in pulled if self.miniature or not record.partial}
             if len(usable) == 1:
+                console.print(f"{source} is missing; using the data that was prepared from it")
                 return usable.pop()
         return identity(name if name in DATASETS else None, source, partial=self.miniature, cache=layout.SOURCE_DIGESTS)
 

@@ -4,7 +4,7 @@ import shutil
 from pathlib import Path
 
 from fastat.files import exclusive, held
-from fastat.formats.run import LOCK_FILE, RUN_FILE
+from fastat.formats.run import LOCK_FILE, RUN_FILE, RunRecord
 from fastat.workflow import layout
 from fastat.workflow.plan import Plan
 from fastat.workflow.studies import Experiment
@@ -12,21 +12,23 @@ from fastat.workflow.studies import Experiment
 
 def unreferenced() -> list[str]:
     """The names of their folders. In doubt, a run is kept."""
+    plan = Plan(Experiment({}))
     wanted: set[str] = set()
     unplanned: set[str] = set()
-    # Turning `miniature` on for a trial does not give up the full-size runs.
-    for plan in Plan(Experiment({})), Plan(Experiment({"miniature": False})):
-        for name, study in plan.experiment.studies.items():
-            manifest = plan.study(name)
-            wanted |= {Path(seed.folder).name for row in manifest.rows + manifest.surrogates for seed in row.seeds}
-            if manifest.left_out:  # without its data, its ids are unknown
-                unplanned |= {f"{line.trainings[0].data}-" for line in study.lines}
-    found = {path.parent.name for root in (layout.RUNS, layout.TRAINING) for path in root.glob(f"*/{RUN_FILE}")}
-    return sorted(
+    for name, study in plan.experiment.studies.items():
+        if name in plan.experiment.faults or plan.study(name).left_out:  # its ids are unknown
+            unplanned |= {f"{line.trainings[0].data}-" for line in study.lines}
+        else:
+            wanted |= plan.runs(name)
+    found = {path.parent.name: path for root in (layout.RUNS, layout.TRAINING) for path in root.glob(f"*/{RUN_FILE}")}
+    return [
         run
-        for run in found - wanted
-        if not run.startswith(tuple(unplanned)) and not held(layout.TRAINING / run / LOCK_FILE)
-    )
+        for run in sorted(found.keys() - wanted)
+        if not run.startswith(tuple(unplanned))
+        and not held(layout.TRAINING / run / LOCK_FILE)
+        # Turning `miniature` on for a trial does not give up the full-size runs.
+        and (not plan.miniature or RunRecord.read(found[run]).settings["miniature"])
+    ]
 
 
 def size(run: str) -> int:

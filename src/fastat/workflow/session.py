@@ -13,6 +13,7 @@ from fastat.errors import FastatError, within
 from fastat.formats.study import Manifest
 from fastat.progress import report_error
 from fastat.reporting.build import CURVES_FILE, REPORT_FILE, STUDY_FILE
+from fastat.reporting.headlines import withdraw_headlines
 from fastat.workflow import layout
 from fastat.workflow.jobs import Job, job_file
 from fastat.workflow.launch import FASTAT
@@ -50,8 +51,10 @@ class Session:
                 site = Site.parse(config["site"]) if "site" in config else None
             self.plan = Plan(Experiment(self._overrides), site)
             if not dry_run:
-                restore_runs()
+                restore_runs(self.plan.experiment)
         self.chosen = self.plan.experiment.chosen
+        # DVC takes the headline figures for those of params.yaml.
+        self.headlines = not self._overrides
         self._wanted: list[str] = []
         self._tracker: subprocess.Popen[bytes] | None = None
 
@@ -103,21 +106,24 @@ class Session:
             edited = Experiment(self._overrides)
         except FastatError as error:
             _fail(f"{error} (edited while the workflow ran; {again})")
-        if edited.params == built.experiment.params:
-            return
         self.plan = Plan(edited)
         self._withdraw_reports()
         rechosen = edited.chosen != self.chosen and self._wanted == self.chosen
         if rechosen or not all(self._current(built.manifests[name]) for name in self._wanted):
-            _fail(f"{layout.PARAMS} was edited while the workflow ran; {again}")
+            _fail(f"{layout.PARAMS}, a study or its data was edited while the workflow ran; {again}")
 
     def _withdraw_reports(self) -> None:
         """Even if this call fails, no table is left that params.yaml or the runs have outdated."""
-        for path in layout.RESULTS.glob(f"*/{STUDY_FILE}"):
-            if not self._holds(Manifest.read(path)):
-                shutil.rmtree(path.parent)
+        built = {path.parent.name: Manifest.read(path) for path in layout.RESULTS.glob(f"*/{STUDY_FILE}")}
+        for name in {*built, *self._wanted}:
+            if name in built and self._holds(built[name]):
+                continue
+            if name in built:
+                shutil.rmtree(layout.RESULTS / name)
                 for joint in layout.RESULTS / REPORT_FILE, layout.RESULTS / CURVES_FILE:
                     joint.unlink(missing_ok=True)
+            if self.headlines:
+                withdraw_headlines(name, layout.HEADLINES)
 
     def _holds(self, built: Manifest) -> bool:
         return self._current(built) and all(Path(file).exists() for file in self.plan.files(built.name))

@@ -1,6 +1,6 @@
 """Studies with every name and setting resolved. Nothing here touches data, so it all happens before any job."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -33,6 +33,7 @@ class Line:
 
     label: str
     published: str | None
+    differences: list[str]  # from the published row's settings
     trainings: list[Training]
     surrogate: Training | None
 
@@ -57,18 +58,34 @@ class Experiment:
             self.sources = _sources(self.params)
             for name, recipe in self.params.recipes.items():
                 with within(f"recipes.{name}"):
+                    if name in RECIPES:
+                        raise FastatError(f"that name is taken; give yours another, with `base: {name}`")
                     _check_recipe(recipe)
             self.studies: dict[str, Resolved] = {}
             for name, study in (self.params.studies | papers).items():
                 with within(f"studies.{name}"):
-                    self.studies[name] = self._resolve(study)
+                    self.studies[name] = self._resolve(study, {}, shipped=name in papers)
             with within("run"):
-                self.chosen = list(dict.fromkeys(known("study", name, self.studies) for name in self.params.run))
+                self.chosen = self.named(self.params.run)
             used = {line.trainings[0].data for study in self.studies.values() for line in study.lines}
             for name in self.sources.keys() - used - DATASETS.keys():
                 raise FastatError(
                     f"sources.{name}: no study uses it, and it is an {unknown('data set', name, DATASETS)}"
                 )
+
+        # The top-level `set` need only suit the studies that are built, so its faults wait until one is asked for.
+        self.faults: dict[str, FastatError] = {}
+        for name, study in (self.params.studies | papers).items() if self.params.set else ():
+            try:
+                with within(f"{layout.PARAMS}: set, in study {name}"):
+                    self.studies[name] = self._resolve(study, self.params.set, shipped=name in papers)
+            except FastatError as error:
+                self.faults[name] = error
+
+    def named(self, names: Iterable[str]) -> list[str]:
+        """The studies that these targets build."""
+        targets = self.targets()
+        return list(dict.fromkeys(study for name in names for study in targets[known("study", name, targets)]))
 
     def targets(self) -> dict[str, list[str]]:
         """The studies that each target builds."""
@@ -78,20 +95,22 @@ class Experiment:
             "all_figures": [name for name, study in papers.items() if study.figures],
         } | {name: [name] for name in self.studies}
 
-    def _resolve(self, study: Study) -> Resolved:
+    def _resolve(self, study: Study, overrides: dict[str, Any], *, shipped: bool) -> Resolved:
         miniature = self.params.miniature
         with within("attacks"):
             texts = DEFAULT_ATTACKS if study.attacks is None else study.attacks
             attacks = parse_attacks(texts, miniature=miniature is not None)
             if study.table and not attacks:
                 raise FastatError("a table needs at least one; for figures alone, add `table: false`")
+            for figure in {"robustness-time", "accuracy-radius"} & set(study.figures) if not attacks else ():
+                raise FastatError(f"the figure {figure} needs at least one")
         with within("columns"):
             columns = [known("attack", label, attacks) for label in parse_attacks(study.columns or attacks)]
         transfers = any(isinstance(attack, Transfer) for attack in attacks.values())
         lines = []
         for position, row in enumerate(study.methods):
             with within(f"methods.{position}"):
-                lines.append(self._line(study, row, transfers))
+                lines.append(self._line(study, row, overrides, transfers=transfers, shipped=shipped))
         _require_distinct(lines)
         radii, images = study.radii, self.params.test_images or study.test_images
         if miniature:
@@ -99,10 +118,10 @@ class Experiment:
             radii = radii and list(dict.fromkeys([radii[0], radii[len(radii) // 2], radii[-1]]))
         return Resolved(study, lines, attacks, columns, radii, images)
 
-    def _line(self, study: Study, row: Row, transfers: bool) -> Line:
+    def _line(self, study: Study, row: Row, overrides: dict[str, Any], *, transfers: bool, shipped: bool) -> Line:
         seeds = row.seeds or study.seeds or [0]
         seeds = seeds[: self.params.miniature.seeds] if self.params.miniature else seeds
-        trainings = [self._training(study, row, seed) for seed in seeds]
+        trainings = [self._training(study, row, seed, overrides) for seed in seeds]
         first, surrogate = trainings[0], None
         if transfers:
             with within("surrogate"):
@@ -113,17 +132,21 @@ class Experiment:
                     "set": {"eps": first.spec.settings.eps} | wanted.set,
                 }
                 seed = (wanted.seeds or Study.model_fields["surrogate"].default.seeds)[0]
-                surrogate = self._training(study, wanted.model_copy(update=fitted), seed)
+                surrogate = self._training(study, wanted.model_copy(update=fitted), seed, overrides)
         label = " ".join([first.spec.method_name, *(f"{key}={value}" for key, value in row.set.items())])
-        return Line(row.label or label, row.published, trainings, surrogate)
+        # In the papers' own studies, a row's `set` is what makes it the published variant.
+        expected = {"seed", *(row.set.keys() - overrides.keys() if shipped else ())}
+        changes = first.spec.changes if study.published and not self.params.miniature else {}
+        differences = [f"{key}={value}" for key, value in changes.items() if key not in expected]
+        return Line(row.label or label, row.published, differences, trainings, surrogate)
 
-    def _training(self, study: Study, row: Row, seed: int) -> Training:
+    def _training(self, study: Study, row: Row, seed: int, overrides: dict[str, Any]) -> Training:
         data, backbone = row.data or study.data, row.backbone or study.backbone
         if data is None or backbone is None:
             raise FastatError(f"set {'backbone' if data else 'data'}, for this row or for its study")
         data = known("data set", data, [*DATASETS, *self.sources])
         recipe, given = self._recipe(row.recipe or study.recipe)
-        given |= study.set | row.set | self.params.set
+        given |= study.set | row.set | overrides
         if "seed" in given:
             raise FastatError("seed: in a study, list them as `seeds: [0, 1]`")
         name = data if data in DATASETS else CUSTOM
@@ -147,7 +170,7 @@ class Experiment:
             return name, {}
         given = dict(self.params.recipes[name])
         base = given.pop("base", None)
-        return (name if name in RECIPES else None) if base is None else str(base), given
+        return (None if base is None else str(base)), given
 
 
 def _check_recipe(recipe: Mapping[str, Any]) -> None:

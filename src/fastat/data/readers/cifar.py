@@ -10,6 +10,7 @@ import numpy as np
 
 from fastat.data.catalog import DATASETS
 from fastat.data.content import Content, Labelled
+from fastat.data.listing import CLASS_LISTS
 from fastat.errors import FastatError
 
 SHAPE = DATASETS["cifar10"].shape
@@ -26,9 +27,9 @@ class Layout:
 
 LAYOUTS = (
     Layout("batches.meta", "data_batch_?", "test_batch", fine=False, binary=False),
-    Layout("batches.meta.txt", "data_batch_?.bin", "test_batch.bin", fine=False, binary=True),
+    Layout(CLASS_LISTS[0], "data_batch_?.bin", "test_batch.bin", fine=False, binary=True),
     Layout("meta", "train", "test", fine=True, binary=False),
-    Layout("fine_label_names.txt", "train.bin", "test.bin", fine=True, binary=True),
+    Layout(CLASS_LISTS[1], "train.bin", "test.bin", fine=True, binary=True),
 )
 
 

@@ -7,11 +7,9 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from fastat.data.listing import subfolders, walk
+from fastat.data.listing import ANNOTATIONS, NOTES, subfolders, walk
 from fastat.errors import FastatError
 
-NOTES = (".txt", ".md", ".csv", ".json", ".xml")  # any other file in a class folder must be an image
-ANNOTATIONS = "val_annotations.txt"
 UNSORTED = "images"  # Tiny ImageNet's one folder for the images of all classes
 
 
