@@ -16,7 +16,7 @@ WATCHED = {
     "EVALUATION_REVISION": [*SHARED, "attacks/autoattack.py", "evaluation/[cjo]*.py"],
 }
 PINNED = {
-    "TRAINING_REVISION": (1, "9d94079163d97936"),
+    "TRAINING_REVISION": (1, "1e64b53e841055ac"),
     "EVALUATION_REVISION": (1, "ffb17f330ef72b33"),
 }
 

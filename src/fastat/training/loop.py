@@ -66,6 +66,7 @@ class Loop:
     def run(self, folder: Path, pacer: Pacer) -> None:
         """Train from the clock's step to the end, saving into `folder` on the way."""
         clock, run = self.clock, self.journal.history.run
+        pacer.start(sum(memory.rows.nbytes for memory in self.ctx.memory.values()))
         self.since = time.perf_counter()
         with progress(run.method, clock.total, clock.step, shown=self.ranks.first) as advance:
             while clock.step < clock.total:

@@ -8,6 +8,7 @@ from contextlib import contextmanager
 
 SPACING = 100  # a save that took t seconds is followed by 100 t of training, so saving costs about 1%
 MID_EPOCH_SECONDS = 60
+DISK_BYTES_PER_SECOND = 400e6  # assumed until a save has been timed
 STOP_SIGNALS = ("SIGINT", "SIGTERM", "SIGURG")  # Ctrl-C, the scheduler's kill, and its warning
 
 
@@ -19,6 +20,9 @@ class Pacer:
         self.last = time.monotonic()
         self.cost = 0.0
         self.signal: int | None = None
+
+    def start(self, state_bytes: int) -> None:
+        self.saved(state_bytes / DISK_BYTES_PER_SECOND)
 
     def due(self, epoch_ended: bool) -> bool:
         waited = time.monotonic() - self.last

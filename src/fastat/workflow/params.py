@@ -8,7 +8,7 @@ from pydantic import AfterValidator, BeforeValidator, Field, field_validator
 
 from fastat.errors import FastatError, known, within
 from fastat.formats.study import Figure
-from fastat.values import Count, Radius, Strict, Whole, read_yaml
+from fastat.values import Count, Positive, Radius, Strict, Whole, read_yaml
 from fastat.workflow import layout
 
 CHECKPOINTS = ("best", "last", "recovered")
@@ -101,6 +101,7 @@ class Miniature(Strict):
     train_limit: Count = 32
     val_size: Count = 8
     width: Count = 4
+    clip_norm: Positive = 1.0  # a recipe's rate can diverge on such small batches
     test_images: Count = 8
     seeds: Count = 2  # at most
 
