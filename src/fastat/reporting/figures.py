@@ -3,7 +3,7 @@
 import textwrap
 import warnings
 from collections.abc import Callable, Iterator, Sequence
-from itertools import cycle
+from itertools import cycle, pairwise
 from pathlib import Path
 from typing import Any
 
@@ -113,10 +113,10 @@ def _collapse_detail(figure: Figure, study: Study) -> list[str]:
             if getattr(checks[0], key) is not None:
                 values = [100 * getattr(check, key) for check in checks]
                 axes.plot(steps, values, c=colour, label=label, marker="." * (len(steps) < 15))
-        for before, check in zip(steps, checks[1:], strict=False):
-            if check.phase == "pgd":
-                axes.axvspan(before, check.step, color="0.85", linewidth=0, label="PGD training")
         limits = axes.get_xlim()
+        for before, check in pairwise(run.checks):  # the detector's too: the phase changes at them
+            if check.phase == "pgd":
+                axes.axvspan(before.step, check.step, color="0.85", linewidth=0, label="PGD training")
         _mark_events(axes, run, 1)
         axes.set_xlim(limits)
     return ["Each point is one random validation batch, around the first collapse of the first seed that had one."]
