@@ -3,12 +3,14 @@
 import csv
 import shutil
 from collections import Counter
+from types import SimpleNamespace
 
 import pytest
 from generated import write_source
 from study_folder import ROOT, TINY
 
 from fastat.errors import FastatError
+from fastat.reporting.published import lookup
 from fastat.workflow.plan import Plan
 from fastat.workflow.studies import Experiment
 
@@ -122,3 +124,18 @@ def test_every_published_row_has_a_row_of_ours(folder):
     with (ROOT / "src/fastat/reporting/paper_tables.csv").open() as stream:
         keys = "paper", "table", "dataset", "backbone", "method"
         assert ours == {tuple(row[key] for key in keys) for row in csv.DictReader(stream)}
+
+
+def test_at_full_size_every_row_meets_the_conditions_for_its_published_figures(folder):
+    for name, study in Experiment({}).studies.items():
+        for line in study.lines if study.source.published else ():
+            spec = line.trainings[0].spec
+            data = SimpleNamespace(name=line.trainings[0].data, partial=False)
+            record = SimpleNamespace(settings=spec.flat(), data=data, backbone=spec.backbone)
+            figures = lookup(
+                SimpleNamespace(manifest=study.source, miniature=False),
+                SimpleNamespace(record=record, results=[], published=line.published),
+                spec.settings.eps,
+            )
+            assert isinstance(figures, list) and not line.differences, (name, line.label, figures)
+            assert {figure.metric for figure in figures} & set(study.columns) == set(study.columns), name

@@ -15,7 +15,7 @@ studies:
       - &plus {method: fastadv-plus, label: FastAdv+, published: FastAdv+}
       - &warm {method: fastadv-w, label: FastAdvW 4-8, published: FastAdvW, set: {early_eps: 4/255}}
     notes:
-      - &which-w The paper does not say which FastAdvW its tables show; the context suggests 4-8. Ours trains all 100 epochs, where the paper's stopped early.
+      - &which-w The paper does not say which FastAdvW its tables show; the context suggests 4-8. Ours trains to the end, where the paper's stopped early.
 
   li-table-2:
     <<: *table-1
@@ -79,7 +79,7 @@ studies:
     notes: []
 
   li-collapse-epochs: &figure
-    title: "Li 2020: the epoch at which FGSM-RS collapses, over 25 seeds"
+    title: "Li 2020: the epoch at which FGSM-RS collapses"
     data: cifar10
     backbone: preact-resnet18
     recipe: li
@@ -92,7 +92,7 @@ studies:
 
   li-collapse-detail:
     <<: *figure
-    title: "Li 2020: a collapse and its recovery, every 10 batches"
+    title: "Li 2020: a collapse and its recovery, within epochs"
     seeds: [0]
     set: {monitor_every: 10}
     methods: [*rs, *plus]
