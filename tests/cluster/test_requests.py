@@ -166,7 +166,7 @@ def test_each_job_has_a_log_of_its_own(jobs):
 
 def test_nothing_is_submitted_without_a_site(folder):
     folder.configure()
-    session = Session({})
+    session = Session({}, dry_run=False)
     with pytest.raises(SystemExit):
         session.start(session.needs(["tiny"]))
     assert not folder.files("state/jobs/*")
@@ -174,7 +174,7 @@ def test_nothing_is_submitted_without_a_site(folder):
 
 def test_a_call_fails_if_it_ends_beside_an_invalid_params_file(folder):
     folder.configure()
-    session = Session({})
+    session = Session({}, dry_run=False)
     session.confirm()
     folder.configure(methods=["fgsm-sr"])
     with pytest.raises(SystemExit):

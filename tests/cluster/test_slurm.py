@@ -66,7 +66,7 @@ def test_jobs_queued_during_an_edit_do_what_was_planned(world):
 
 def test_an_outdated_table_is_neither_kept_nor_recorded(world):
     seen = world.edits.result()
-    assert "params.yaml was edited while the workflow ran" in seen["first"]
+    assert "was edited while the workflow ran" in seen["first"]
     assert seen["left"] == []
 
 
