@@ -4,6 +4,7 @@ import csv
 import shutil
 
 import pytest
+import yaml
 from generated import write_source
 
 from fastat.workflow.studies import Experiment
@@ -17,6 +18,11 @@ def test_all_tables_and_figures(folder, tmp_path, server_down):
     sources = {name: str(write_source(name, tmp_path / name, train=2, test=1)) for name in names}
     folder.env["MLFLOW_TRACKING_URI"] = server_down
     folder.configure({"sources": sources, "miniature": SMALLEST})
+    for path in folder.files("workflow/studies/*.yaml"):  # after one epoch, last is best
+        papers = yaml.safe_load(path.read_text())
+        for study in papers["studies"].values():
+            study.setdefault("checkpoints", ["best"])
+        path.write_text(yaml.safe_dump(papers, sort_keys=False))
     folder.run("snakemake", "all_tables", "all_figures", timeout=1500)
 
     experiment, page = Experiment({}), (folder.path / "results/report.html").read_text()
