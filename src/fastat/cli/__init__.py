@@ -7,7 +7,7 @@ from pathlib import Path
 
 import typer
 
-from fastat.cli import listing, runs, studies
+from fastat.cli import evaluate, listing, runs, studies
 from fastat.errors import FastatError, Interrupted
 
 app = typer.Typer(
@@ -17,7 +17,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for command in runs.prepare, runs.train, runs.select, runs.evaluate, studies.report:
+for command in runs.prepare, runs.train, runs.select, evaluate.evaluate, studies.report:
     app.command()(command)
 app.command("list")(listing.list_names)
 for folder_command in studies.status, studies.prune, studies.sync, studies.ui:

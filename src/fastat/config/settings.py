@@ -30,6 +30,7 @@ class Settings(Strict):
     preact: Literal["jia", "rice"]  # the variant of preact-resnet18
 
     seed: Whole = 0
+    pretrained: bool = False  # start a torchvision or timm backbone from its published weights
     early_eps: Radius | None = None
     clip_norm: Positive | None = None  # of all weight gradients together
     train_limit: Count | None = None

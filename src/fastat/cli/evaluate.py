@@ -1,0 +1,73 @@
+"""The command that attacks one weight file."""
+
+from contextlib import suppress
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from fastat.cli.runs import Data, Device, Expect
+from fastat.errors import FastatError, within
+
+
+def evaluate(
+    weights: Annotated[Path, Argument(help="Such as run/best.safetensors.")],
+    data: Data,
+    attacks: Annotated[
+        list[str] | None, Option("--attack", metavar="NAME", help="By default, pgd-10 and autoattack.")
+    ] = None,
+    eps: Annotated[str | None, Option(metavar="8/255", help="By default, the radius of the weights' training.")] = None,
+    limit: Annotated[int | None, Option(metavar="N", min=1, help="A seeded, class-balanced sample.")] = None,
+    out: Annotated[Path | None, Option(metavar="FILE.json", help="Keep the outcome of every image.")] = None,
+    seed: Annotated[int, Option(metavar="N", min=0, help="Of the attacks and the sample.")] = 0,
+    surrogate: Annotated[Path | None, Option(metavar="WEIGHTS", help="For the transfer attack.")] = None,
+    device: Device = "auto",
+    state: Annotated[
+        Path | None, Option(metavar="DIR", help="Keep finished chunks here, and resume from them.")
+    ] = None,
+    shard: Annotated[str | None, Option(metavar="I/N", help="Only add the I-th of N parts to --state.")] = None,
+    miniature: Annotated[bool, Option(hidden=True)] = False,
+    if_selected: Annotated[bool, Option(hidden=True)] = False,
+    expect: Expect = None,
+) -> None:
+    """Attack a model on the test split."""
+    from fastat.files import write_text
+    from fastat.formats.result import ABSENT
+    from fastat.formats.run import SELECTION_FILE, Selection
+    from fastat.values import format_radius, parse_radius
+
+    with within("--eps"):
+        radius = None if eps is None else parse_radius(eps)
+    part = _shard(shard, state)
+    if out and out.suffix != ".json":
+        raise FastatError(f"--out {out}: the name must end in .json")
+    if if_selected and weights.stem not in Selection.read(weights.with_name(SELECTION_FILE)).checkpoints:
+        print(f"the run has no {weights.stem} checkpoint")
+        if out and not shard:
+            write_text(out, ABSENT)
+        return
+    from fastat.attacks.registry import DEFAULT_ATTACKS
+    from fastat.evaluation.job import Request, evaluate_file
+
+    request = Request(weights, data, attacks or DEFAULT_ATTACKS, radius, limit, seed, surrogate, miniature, expect)
+    result = evaluate_file(request, device=device, state=state, shard=part)
+    if result is None:
+        return
+    label = "MINIATURE, not to be published: " * result.miniature
+    total = result.data.sizes["test"]
+    print(f"{label}{weights} on {result.images:,} of {total:,} test images, at eps {format_radius(result.eps)}")
+    width = max(map(len, result.accuracy))
+    for name, accuracy in result.accuracy.items():
+        print(f"  {name:{width}}  {accuracy:7.2%}  {result.attacks.get(name, {}).get('note', '')}".rstrip())
+    if out:
+        result.write(out)
+
+
+def _shard(text: str | None, state: Path | None) -> tuple[int, int]:
+    if text is None:
+        return 0, 1
+    with suppress(ValueError):
+        number, count = map(int, text.split("/"))
+        if 1 <= number <= count and state:
+            return number - 1, count
+    raise FastatError(f"--shard {text}: expected I/N with 1 <= I <= N, together with --state")
