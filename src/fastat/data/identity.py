@@ -6,7 +6,7 @@ from pathlib import Path
 from fastat.data.catalog import DATASETS, no_copy, spelled
 from fastat.data.listing import is_note, walk
 from fastat.data.parallel import cores, prefetch
-from fastat.data.storage import FILES
+from fastat.data.sizing import check_size
 from fastat.errors import FastatError
 from fastat.files import digest, write_text
 from fastat.progress import progress
@@ -14,12 +14,19 @@ from fastat.progress import progress
 CHUNK = 128  # files per task: a small file costs less to hash than to hand to a thread
 
 
-def identity(name: str | None, source: Path | None, *, partial: bool = False, cache: Path | None = None) -> str:
+def identity(
+    name: str | None, source: Path | None, *, size: int | None = None, partial: bool = False, cache: Path | None = None
+) -> str:
     """16 hex digits: a pinned fingerprint, or a digest of the official checksum or of the files of `source`.
 
-    The folder `cache` remembers the digest of a source's contents, so that a second call reads none of them.
+    `size` is as for `prepare`, and is part of the identity. The folder `cache` remembers the digest of a source's
+    contents, so that a second call reads none of them.
     """
     name = spelled(name)
+    if size is not None:
+        if name is not None:
+            raise FastatError(f"size is for your own data; {DATASETS[name].title} has a fixed size")
+        check_size(size)
     if name is not None:
         dataset = DATASETS[name]
         if dataset.fingerprint and not (partial and source):
@@ -31,15 +38,14 @@ def identity(name: str | None, source: Path | None, *, partial: bool = False, ca
     if source is None:
         raise FastatError("give the name of a data set, or a folder or an archive of images")
     try:
-        return digest([name, _manifest(source, cache)])  # the name decides how the files are read
+        return digest([name, _manifest(source, cache), *([size] if size else [])])  # all that decides the content
     except OSError as error:
         raise FastatError(f"cannot read {error.filename or source}: {error.strerror}") from None
 
 
 def _manifest(source: Path, cache: Path | None) -> str:
-    # An archive's own name is no part of its content. Neither is data that was prepared into the source folder.
-    found = walk(source) if source.is_dir() else iter([""])
-    names = [name for name in found if not is_note(name) and name.rpartition("/")[2] not in FILES]
+    found = walk(source) if source.is_dir() else iter([""])  # an archive's own name is no part of its content
+    names = [name for name in found if not is_note(name)]
     memo = cache / _listing(source, names) if cache else None
     if memo and memo.exists():
         return memo.read_text()

@@ -4,7 +4,10 @@ import os
 from collections.abc import Iterator
 from pathlib import Path
 
-STRAY = {"__macosx", "thumbs.db", "desktop.ini"}
+from fastat.formats.dataset import SPLIT_FILES
+
+STRAY = {"__macosx", "icon\r", "thumbs.db", "ehthumbs.db", "desktop.ini", "$recycle.bin", "system volume information"}
+STRAY |= {"lost+found", "@eadir"}
 NOTES = (".txt", ".md", ".csv", ".json", ".xml")  # any other file in a class folder must be an image
 ANNOTATIONS = "val_annotations.txt"
 CLASS_LISTS = ("batches.meta.txt", "fine_label_names.txt")  # of CIFAR-10 and CIFAR-100 in binary
@@ -15,15 +18,31 @@ def is_note(name: str) -> bool:
     return name.lower().endswith(NOTES) and name.rpartition("/")[2] not in (ANNOTATIONS, *CLASS_LISTS)
 
 
+def _is_stray(name: str) -> bool:
+    return name.startswith(".") or name.lower() in STRAY or name.endswith(":Zone.Identifier")
+
+
+def is_prepared(folder: Path) -> bool:
+    """Whether fastat wrote this folder's data. A `dataset.json` alone may be anybody's."""
+    return any((folder / name).is_file() for name in SPLIT_FILES.values())
+
+
+def lists(root: Path, path: Path) -> bool:
+    """Whether `walk(root)` would reach what is written under `path`."""
+    root, path = root.resolve(), path.resolve()
+    return path.is_relative_to(root) and not any(map(_is_stray, path.relative_to(root).parts))
+
+
 def entries(folder: Path) -> list[os.DirEntry[str]]:
     """What `folder` holds, sorted by name. Hidden and stray entries are left out."""
     with os.scandir(folder) as found:
-        kept = [entry for entry in found if not entry.name.startswith(".") and entry.name.lower() not in STRAY]
+        kept = [entry for entry in found if not _is_stray(entry.name)]
     return sorted(kept, key=lambda entry: entry.name)
 
 
 def subfolders(folder: Path) -> list[str]:
-    return [entry.name for entry in entries(folder) if entry.is_dir()]
+    """The folders in `folder`, without any that the source was prepared into."""
+    return [entry.name for entry in entries(folder) if entry.is_dir() and not is_prepared(Path(entry))]
 
 
 def walk(root: Path, folder: str = "") -> Iterator[str]:
@@ -32,5 +51,5 @@ def walk(root: Path, folder: str = "") -> Iterator[str]:
         name = f"{folder}/{entry.name}" if folder else entry.name
         if entry.is_dir():
             yield from walk(root, name)
-        else:
+        elif entry.name not in SPLIT_FILES.values():  # data that was prepared into its source is no part of it
             yield name

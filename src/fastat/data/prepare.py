@@ -28,17 +28,20 @@ def prepare(
     source: Path | None,
     out: Path,
     *,
+    size: int | None = None,
     partial: bool = False,
     expect: str | None = None,
     cache: Path | None = None,
 ) -> DatasetRecord:
     """Make `out` hold a named data set, or with no name the user's own, unless it already does.
 
-    `partial` accepts a `source` that is a slice of the named data set or a stand-in for it. `expect` is the identity
-    that the source must still have, and `cache` is as for `identity`.
+    `size`, for the user's own data, is the side in pixels of the squares that images are cropped and scaled to. Without
+    it, only mixed or large images are. `partial` accepts a `source` that is a slice of the named data set or a stand-in
+    for it. `expect` is the identity that the source must still have, and `cache` is as for `identity`. The record's
+    `summary()` is the line to show.
     """
     name = spelled(name)
-    wanted = identity(name, source, partial=partial, cache=cache)
+    wanted = identity(name, source, size=size, partial=partial, cache=cache)
     if expect not in (None, wanted):
         raise FastatError(f"{source or name} has changed: its identity is {wanted}, not {expect}; run again")
     held = storage.occupant(out)

@@ -11,11 +11,10 @@ from numpy.typing import NDArray
 from fastat.data.listing import entries
 from fastat.errors import FastatError, known
 from fastat.files import atomic, remove_partial
-from fastat.formats.dataset import DATASET_FILE, DatasetRecord
+from fastat.formats.dataset import DATASET_FILE, SPLIT_FILES, DatasetRecord
 
 Arrays = Mapping[str, NDArray[Any]]
 
-SPLIT_FILES = {"train": "prepared-train.npz", "test": "prepared-test.npz"}
 FILES = {DATASET_FILE, *SPLIT_FILES.values()}
 
 

@@ -3,6 +3,7 @@
 from fastat.formats.base import Document, Record
 
 DATASET_FILE = "dataset.json"
+SPLIT_FILES = {"train": "prepared-train.npz", "test": "prepared-test.npz"}
 
 
 class DataRef(Record):
@@ -15,6 +16,23 @@ class DataRef(Record):
     shape: tuple[int, int, int]
     sizes: dict[str, int]  # images per split
     partial: bool = False  # a slice of the named data set
+    held_out: bool = False  # the source has no test split, so fastat made one
+    resized: bool = False  # images were cropped or scaled to `shape`
+    repeated: int = 0  # test images that the source's own training split also has, pixel for pixel
+
+    def summary(self) -> str:
+        """One line on the data, with what fastat did to it and what makes its test split suspect."""
+        _, height, width = self.shape
+        parts = [
+            self.name,
+            f"{len(self.classes):,} classes",
+            f"{self.sizes['train']:,} training and {self.sizes['test']:,} test images"
+            + self.held_out * " (held out by fastat, as the source has no test split)"
+            + bool(self.repeated) * f" ({self.repeated:,} of them also in the training split)",
+            self.resized * "resized to " + f"{width}×{height} pixels",
+            f"fingerprint {self.fingerprint}",
+        ]
+        return ", ".join(parts)
 
 
 class DatasetRecord(Document, DataRef):
