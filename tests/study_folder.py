@@ -1,16 +1,15 @@
 """A study folder of its own for each workflow test, driven through the real commands."""
 
 import os
-import shutil
 import subprocess
 import sys
 from pathlib import Path
 
 import yaml
 
+from fastat.workflow.scaffold import init
+
 ROOT = Path(__file__).parent.parent
-WORKFLOW = ["Snakefile", "params.yaml", "dvc.yaml", ".gitignore", ".dvcignore", ".dvc/config", ".dvc/.gitignore"]
-FOLDERS = ["workflow", "profiles", "cluster"]
 
 TINY = {
     "data": "digits",
@@ -31,12 +30,8 @@ class StudyFolder:
         self.env |= {"DVC_SITE_CACHE_DIR": str(self.path.parent / "dvc-site-cache")}
         for role in "AUTHOR", "COMMITTER":
             self.env |= {f"GIT_{role}_NAME": "test", f"GIT_{role}_EMAIL": "test@example.invalid"}
-        for name in WORKFLOW if copy else ():
-            (self.path / name).parent.mkdir(parents=True, exist_ok=True)
-            shutil.copy(ROOT / name, self.path / name)
-        for name in FOLDERS if copy else ():
-            if (ROOT / name).exists():
-                shutil.copytree(ROOT / name, self.path / name)
+        if copy:
+            init(self.path)
 
     def configure(self, top=None, **study):
         """Write a params.yaml whose one study, `tiny`, is TINY with these keys changed."""

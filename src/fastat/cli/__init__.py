@@ -20,7 +20,7 @@ app = typer.Typer(
 for command in runs.prepare, runs.train, runs.select, evaluate.evaluate, studies.report:
     app.command()(command)
 app.command("list")(listing.list_names)
-for folder_command in studies.status, studies.prune, studies.sync, studies.ui:
+for folder_command in studies.init, studies.status, studies.prune, studies.sync, studies.ui:
     app.command()(folder_command)
 
 

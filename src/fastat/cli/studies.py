@@ -17,6 +17,15 @@ Targets = Annotated[
 Miniature = Annotated[bool, Option("--miniature", help="As after `snakemake --config miniature=true`.")]
 
 
+def init(folder: Annotated[Path, Argument(metavar="DIR")]) -> None:
+    """Make a study folder, or update its workflow after an upgrade. Your files are kept."""
+    from fastat.workflow.scaffold import init
+
+    for line in init(folder):
+        print(line)
+    print(f"{folder} is a study folder: edit params.yaml there, and run `dvc repro`")
+
+
 def report(
     files: Annotated[list[Path] | None, Argument(help="Files from `fastat evaluate --out`, or folders.")] = None,
     out: Annotated[Path | None, Option(metavar="DIR", help="Also write Markdown, CSV, LaTeX and HTML.")] = None,

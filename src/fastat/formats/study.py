@@ -55,3 +55,11 @@ class Manifest(Document):
     rows: list[Row]
     surrogates: list[Row] = []  # trained for the transfer attack; in no table
     left_out: str | None = None  # why the study was not run, and how to add it; it then has no rows
+
+
+class Scaffold(Document):
+    """The workflow that `fastat init` last put into a study folder."""
+
+    KIND = "record of shipped files"
+
+    files: dict[str, str]  # a digest of each, as shipped

@@ -20,6 +20,7 @@ from fastat.workflow.launch import FASTAT
 from fastat.workflow.plan import Plan
 from fastat.workflow.restore import keep_results, restore_runs
 from fastat.workflow.retries import Retries
+from fastat.workflow.scaffold import require_current
 from fastat.workflow.site import Site
 from fastat.workflow.studies import Experiment
 
@@ -47,6 +48,7 @@ class Session:
     def __init__(self, config: Mapping[str, Any], *, dry_run: bool) -> None:
         self._overrides = {key: value for key, value in config.items() if key != "site"}
         with _plainly():
+            require_current()
             with within("site"):
                 site = Site.parse(config["site"]) if "site" in config else None
             self.plan = Plan(Experiment(self._overrides), site)

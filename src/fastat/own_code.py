@@ -1,0 +1,146 @@
+"""The user's own Python, named as `module:name`. Only what the user names is ever imported."""
+
+import ast
+import importlib
+import re
+import sys
+import traceback
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import cache
+from importlib.machinery import PathFinder
+from pathlib import Path
+from typing import Any
+
+from fastat.errors import FastatError
+
+_INSTALLED = ("site-packages", "dist-packages")
+
+
+@dataclass(frozen=True)
+class Sources:
+    """A module, and the modules beside it that it imports, however indirectly."""
+
+    files: dict[str, bytes]  # by module
+    others: set[str]  # whatever else they import
+
+
+_imported: dict[str, dict[str, bytes]] = {}  # the files from which each named module was imported
+
+
+def is_reference(name: str) -> bool:
+    return ":" in name
+
+
+def spelled(reference: str) -> str:
+    """`methods/mine.py:Mine` is `methods.mine:Mine`."""
+    module, _, name = reference.strip().partition(":")
+    module = module.removeprefix("./").removesuffix(".py").replace("/", ".")
+    if not (name.isidentifier() and re.fullmatch(r"\w[\w -]*(\.\w[\w -]*)*", module)):
+        raise FastatError(f"'{reference}': expected FILE:NAME, such as mine:Mine for mine.py in the working folder")
+    return f"{module}:{name}"
+
+
+def load(reference: str) -> Any:
+    """The object, as its files define it now: they are imported again after an edit."""
+    module, _, name = spelled(reference).partition(":")
+    files = sources(module).files
+    if _imported.get(module) != files or module not in sys.modules:
+        for stale in files.keys() & sys.modules.keys():
+            if (path := getattr(sys.modules[stale], "__file__", None)) and not _is_installed(Path(path)):
+                del sys.modules[stale]
+        if str(Path.cwd()) not in sys.path[:1]:
+            sys.path.insert(0, str(Path.cwd()))
+        importlib.invalidate_caches()
+        # Cached bytecode would hide an edit that keeps a file's size and its time to the second.
+        writes, sys.dont_write_bytecode = sys.dont_write_bytecode, True
+        try:
+            with blaming(reference):
+                importlib.import_module(module)
+        finally:
+            sys.dont_write_bytecode = writes
+        _imported[module] = files
+    found = sys.modules[module]
+    if not hasattr(found, name):
+        raise FastatError(f"{reference}: {found.__file__} defines no '{name}'")
+    return getattr(found, name)
+
+
+@contextmanager
+def blaming(reference: str) -> Iterator[None]:
+    """Turn a fault in the user's code into one line, with the last place in that code."""
+    try:
+        yield
+    except (Exception, SystemExit) as error:
+        frames = traceback.extract_tb(error.__traceback__)
+        own = [frame for frame in frames if Path(frame.filename).parent.is_relative_to(Path.cwd())]
+        places = [f"{Path(frame.filename).name}, line {frame.lineno}: " for frame in own if not _is_library(frame)]
+        reason = " ".join(str(error).split())
+        raise FastatError(f"{reference}: {''.join(places[-1:])}{type(error).__name__}: {reason}") from error
+
+
+def sources(module: str, root: Path | None = None) -> Sources:
+    """Found without running anything. `root` is the folder from which the module is imported."""
+    top = module.partition(".")[0]
+    root = root or _root(module)
+    found = Sources({}, set())
+    waiting = [module]
+    while waiting:
+        name = waiting.pop()
+        if name in found.files or name in found.others:
+            continue
+        path = _file(root, name)
+        if path is None or (_is_installed(root) and name.partition(".")[0] != top):
+            found.others.add(name)
+            continue
+        found.files[name] = path.read_bytes()
+        package = name if path.name == "__init__.py" else name.rpartition(".")[0]
+        try:
+            waiting += [*_imports(found.files[name], package), *_packages(name)]
+        except (SyntaxError, ValueError) as error:
+            raise FastatError(f"{path.name}: {type(error).__name__}: {error}".replace("<unknown>, ", "")) from None
+    return found
+
+
+def _root(module: str) -> Path:
+    if _file(Path.cwd(), module):
+        return Path.cwd()
+    spec = PathFinder.find_spec(module.partition(".")[0])
+    for place in (spec.submodule_search_locations or [spec.origin]) if spec else ():
+        if place and _file(Path(place).parent, module):
+            return Path(place).parent
+    raise FastatError(f"there is no {module.replace('.', '/')}.py in {Path.cwd()}, and no such installed module")
+
+
+def _file(root: Path, module: str) -> Path | None:
+    stem = root.joinpath(*module.split("."))
+    return next((path for path in (stem / "__init__.py", Path(f"{stem}.py")) if path.is_file()), None)
+
+
+def _packages(module: str) -> list[str]:
+    parts = module.split(".")
+    return [".".join(parts[:count]) for count in range(1, len(parts))]
+
+
+@cache
+def _imports(source: bytes, package: str) -> list[str]:
+    """Every name in an import statement that could be a module."""
+    names = []
+    for node in ast.walk(ast.parse(source)):
+        if isinstance(node, ast.Import):
+            names += [alias.name for alias in node.names]
+        elif isinstance(node, ast.ImportFrom):
+            above = package.rsplit(".", node.level - 1)[0] if node.level else ""
+            base = ".".join(filter(None, [above, node.module]))
+            names += [base, *(f"{base}.{alias.name}" for alias in node.names)]
+    return [name for name in names if name and not name.startswith(".")]
+
+
+def _is_installed(path: Path) -> bool:
+    return any(part in _INSTALLED for part in path.parts)
+
+
+def _is_library(frame: traceback.FrameSummary) -> bool:
+    path = Path(frame.filename)
+    return _is_installed(path) or path.is_relative_to(Path(__file__).parent)
