@@ -47,3 +47,12 @@ def write_source(name: str, folder: Path, *, classes: int = 10, train: int = 4, 
 def save(image: Image.Image, path: Path) -> None:
     path.parent.mkdir(parents=True, exist_ok=True)
     image.save(path)
+
+
+def write_classes(folder: Path, counts: dict[str, int], size: tuple[int, int] = (8, 8), seed: int = 0) -> Path:
+    """Fill `folder` with a user's own class folders, of `counts` distinct images each, and return it."""
+    rng = np.random.default_rng(seed)
+    for label, (name, count) in enumerate(counts.items()):
+        for number in range(count):
+            save(picture(label, size, rng), folder / name / f"{number}.png")
+    return folder

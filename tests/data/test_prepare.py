@@ -1,4 +1,5 @@
 import dataclasses
+import os
 import shutil
 import subprocess
 import sys
@@ -9,7 +10,7 @@ import torch
 from generated import save, write_source
 from PIL import Image
 
-from fastat.data import prepare as preparing
+from fastat.data import sources, storage
 from fastat.data.catalog import DATASETS
 from fastat.data.identity import identity
 from fastat.data.prepare import prepare
@@ -72,7 +73,7 @@ def test_file_names_packing_and_stray_files_change_no_byte(source, tmp_path, pac
     copy = shutil.copytree(source, tmp_path / "wrapper/top")
     (copy / "test").rename(copy / "val")
     (copy / "train/class000/0.png").rename(copy / "train/class000/z.png")
-    for stray in ".DS_Store", "._0.png", "Thumbs.db", "desktop.ini", "notes.txt":
+    for stray in ".DS_Store", "._0.png", "Thumbs.db", "desktop.ini", "Icon\r", "0.png:Zone.Identifier", "notes.txt":
         (copy / "train/class001" / stray).write_text("stray")
     (copy.parent / "__MACOSX").mkdir()
     packed = tmp_path / shutil.make_archive(str(tmp_path / "packed"), packing, copy.parent) if packing else copy.parent
@@ -84,6 +85,7 @@ def test_file_names_packing_and_stray_files_change_no_byte(source, tmp_path, pac
 def test_worker_processes_give_the_same_images_and_errors(source, tmp_path, monkeypatch):
     alone = prepare(None, source, tmp_path / "alone")
     monkeypatch.setattr(decoding, "CHUNK", 5 * 3072)
+    monkeypatch.setattr(decoding, "WAVE", 1)
     monkeypatch.setattr(decoding, "cores", lambda: 2)
     assert prepare(None, source, tmp_path / "shared") == alone
     (source / "test/class002/5.png").write_text("x")
@@ -108,10 +110,13 @@ def test_images_have_one_channel_only_if_all_are_grey(tmp_path):
         (lambda s: (s / "train/none").mkdir(), "train/none has no images"),
         (lambda s: shutil.rmtree(s / "test/class002"), "'class002' is in train but not in test"),
         (lambda s: shutil.rmtree(s / "train/class002"), "'class002' is in test but not in train"),
-        (lambda s: shutil.rmtree(s / "test"), "no test or val folder"),
+        (lambda s: (s / "test").rename(s / "dev"), "dev lies beside train and has images; call it test"),
         (lambda s: shutil.rmtree(s / "train"), "no train folder"),
-        (lambda s: save(Image.new("RGB", (32, 31)), s / "test/class000/x.png"), "x.png has 32×31 pixels"),
-        (lambda s: save(Image.new("I;16", (32, 32)), s / "test/class000/x.png"), "x.png has pixel format I;16"),
+        (lambda s: save(Image.new("F", (32, 32), 3), s / "test/class000/x.tif"), "x.tif has a pixel of 3, outside"),
+        (lambda s: save(Image.new("L", (32, 32)), s / "test/class000/x.eps"), "x.eps is PostScript"),
+        (lambda s: (s / "test/class000/x.pgm").write_text("P5 13000 12000 255 "), "x.pgm has more than 150 mega"),
+        (lambda s: (s / "test/class000/x.pgm").write_text("P5 99000 99000 255 "), "x.pgm has more than 150 mega"),
+        (lambda s: (s / os.fsdecode(b"train/caf\xe9")).mkdir(), "is not UTF-8"),
         (lambda s: save(Image.new("RGB", (32, 32)), s / "train/x.png"), "train/x.png is in no class folder"),
         (lambda s: (s / "train/class000/x.png").symlink_to("gone"), "cannot read .*x.png"),
         (shutil.rmtree, "cannot read .*source"),
@@ -132,6 +137,16 @@ def test_a_slice_gets_the_name_only_when_partial(source, out):
         prepare("cifar100", source, out)
     with pytest.raises(FastatError, match="shape"):
         prepare("tiny-imagenet", source, out, partial=True)
+
+
+def test_a_named_data_set_is_never_resized_or_split(source, out):
+    with pytest.raises(FastatError, match="size is for your own data"):
+        prepare("cifar100", source, out, size=32, partial=True)
+    with pytest.raises(FastatError, match="has its own test split"):
+        prepare("cifar100", source / "train", out, partial=True)
+    save(Image.new("RGB", (40, 40)), source / "train/class000/x.png")
+    with pytest.raises(FastatError, match="some of these have another"):
+        prepare("cifar100", source, out, partial=True)
 
 
 def test_a_copy_with_an_extra_class_is_only_a_stand_in(tmp_path, out):
@@ -167,7 +182,7 @@ def test_a_source_that_changed_since_its_identity_was_taken_is_refused(source, o
 
 def test_preparing_again_decodes_nothing_even_inside_the_source(source, monkeypatch):
     record = prepare(None, source, source / "prepared")
-    monkeypatch.delattr(preparing, "_read")
+    monkeypatch.delattr(sources, "read")
     assert prepare(None, source, source / "prepared") == record
 
 
@@ -180,18 +195,20 @@ def test_a_folder_of_other_files_is_left_alone(source, out, name):
     assert contents(out) == {name: b"{}"}
 
 
-def test_an_interrupted_replacement_is_no_data_set_and_can_be_redone(source, out, monkeypatch):
+def test_an_interrupted_replacement_keeps_the_old_data_and_can_be_redone(source, out, monkeypatch):
     prepare(None, source, out)
+    before, write = contents(out), storage._write_npz
     (source / "train/class000/0.png").unlink()
 
-    def interrupt(*arguments, **options):
-        raise KeyboardInterrupt
+    def interrupt(path, arrays):
+        write(path, arrays)
+        if "test" in path.name:
+            raise KeyboardInterrupt
 
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr(np, "savez", interrupt)
+        patch.setattr(storage, "_write_npz", interrupt)
         prepare(None, source, out)
-    with pytest.raises(FastatError, match="not a prepared data set"):
-        read_record(out)
+    assert contents(out) == before
     assert prepare(None, source, out).sizes["train"] == len(load_split(out, "train")[0]) == 11
 
 

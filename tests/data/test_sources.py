@@ -116,6 +116,31 @@ def test_archives_cannot_write_outside_their_folder(tmp_path):
     assert not (tmp_path / "escaped").exists()
 
 
+def test_a_link_cannot_lead_out_of_an_archive(tmp_path):
+    link = tarfile.TarInfo("link")
+    link.type, link.linkname = tarfile.SYMTYPE, str(tmp_path)
+    with tarfile.open(tmp_path / "a.tar", "w") as tar:
+        tar.addfile(link)
+        tar.addfile(tarfile.TarInfo("link/escaped"))
+    with pytest.raises(FastatError, match="the member link is not a plain file"):
+        prepare(None, tmp_path / "a.tar", tmp_path / "out")
+    assert not (tmp_path / "escaped").exists()
+
+
+def test_an_archive_larger_than_the_disk_is_refused_unread(tmp_path):
+    member = tarfile.TarInfo("huge.png")
+    member.size = 1 << 60
+    (tmp_path / "a.tar").write_bytes(member.tobuf())
+    with pytest.raises(FastatError, match=r"huge\.png need .* GB in the temporary folder"):
+        prepare(None, tmp_path / "a.tar", tmp_path / "out")
+
+
+def test_a_zip_from_macos_keeps_its_accents(tmp_path):
+    archive = pack(write_source("cifar10", tmp_path / "source", classes=2), "zip")
+    archive.write_bytes(archive.read_bytes().replace(b"class000", "e\u0301clair".encode()))  # not marked as UTF-8
+    assert prepare(None, archive, tmp_path / "out").classes == ["class001", "\xe9clair"]
+
+
 @pytest.mark.parametrize("kind", ["gztar", "tar", "zip"])
 @pytest.mark.parametrize("size", [10, 9000])
 def test_a_truncated_archive_is_reported(tmp_path, kind, size):

@@ -10,6 +10,7 @@ import zlib
 from pathlib import Path
 
 from fastat.data.catalog import DATASETS, no_copy
+from fastat.data.spool import require_room
 from fastat.errors import FastatError
 from fastat.progress import progress
 
@@ -42,14 +43,33 @@ def unpack(archive: Path, folder: Path) -> Path:
     folder.mkdir()
     try:
         with progress(f"Unpacking {archive.name}", None):
-            if tarfile.is_tarfile(archive):
-                with tarfile.open(archive) as tar:
-                    tar.extractall(folder, filter="data")
-            else:
-                with zipfile.ZipFile(archive) as zipped:
-                    zipped.extractall(folder)
+            (_untar if tarfile.is_tarfile(archive) else _unzip)(archive, folder)
+    except UnicodeDecodeError:
+        raise FastatError("the names in this archive are not UTF-8; unpack it, and give the folder") from None
     except tarfile.FilterError as error:
         raise FastatError(f"the member {error.tarinfo.name} is not a plain file inside the archive") from None
-    except (tarfile.TarError, zipfile.BadZipFile, EOFError, zlib.error, lzma.LZMAError, RuntimeError) as error:
+    except (
+        tarfile.TarError,
+        zipfile.BadZipFile,
+        EOFError,
+        zlib.error,
+        lzma.LZMAError,
+        RuntimeError,
+        KeyError,
+    ) as error:
         raise FastatError(f"not a readable tar or zip archive ({error})") from None
     return folder
+
+
+def _untar(archive: Path, folder: Path) -> None:
+    with tarfile.open(archive) as tar:
+        while member := tar.next():
+            require_room(folder, member.size, f"the contents of {member.name}")
+            tar.extract(member, folder, filter="data")
+            tar.members.clear()  # type: ignore[attr-defined]  # it would keep every header in memory
+
+
+def _unzip(archive: Path, folder: Path) -> None:
+    with zipfile.ZipFile(archive, metadata_encoding="utf-8") as zipped:  # macOS writes UTF-8 without marking it
+        require_room(folder, sum(member.file_size for member in zipped.infolist()), "the archive's files")
+        zipped.extractall(folder)

@@ -2,44 +2,44 @@
 
 import hashlib
 from collections.abc import Mapping
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
+from fastat.data.spool import Array, blocks
 from fastat.formats.dataset import DatasetRecord
 
 CUSTOM = "custom"
-BLOCK = 1 << 20  # pixels that are widened to float64 at a time
+
+Digests = NDArray[np.bytes_]
 
 
 class Labelled(NamedTuple):
-    images: NDArray[Any]  # NCHW: uint8, or floats in [0, 1]
+    images: Array  # NCHW: uint8, or floats in [0, 1]
     labels: NDArray[np.int64]
+
+    def take(self, rows: NDArray[np.int64] | NDArray[np.bool_]) -> "Labelled":
+        return Labelled(self.images[rows], self.labels[rows])
 
 
 class Content(NamedTuple):
-    classes: list[str]  # sorted
-    splits: Mapping[str, Labelled]
+    classes: list[str]  # in the order of their labels
+    splits: Mapping[str, Labelled]  # a reader leaves out `test` if the source has none
+    resized: bool = False
 
 
-def canonical(split: Labelled) -> Labelled:
-    """Sort by label, then by a digest of the pixels, so that every copy of a data set gives the same bytes.
-
-    Images that are already grouped by label are sorted in place.
-    """
-    images, labels = split
-    if (np.diff(labels) < 0).any():
-        order = labels.argsort()
-        images, labels = images[order], labels[order]
-    for group in np.split(images, np.flatnonzero(np.diff(labels)) + 1):
-        group[:] = group[np.argsort([hashlib.sha256(image.tobytes()).hexdigest() for image in group])]
-    return Labelled(np.ascontiguousarray(images), labels)
+def canonical(split: Labelled) -> tuple[Labelled, Digests]:
+    """Sort by label, then by a digest of the pixels, so that every copy of a data set gives the same bytes."""
+    digests = np.fromiter((hashlib.sha256(image).digest() for block in blocks(split.images) for image in block), "S32")
+    order = np.lexsort((digests, split.labels))
+    return split.take(order), digests[order]
 
 
 def describe(content: Content) -> DatasetRecord:
     """The record of content that has no name and stands for its own fingerprint."""
     train = content.splits["train"].images
+    _, channels, height, width = train.shape
     mean, std = _moments(train)
     fingerprint = _fingerprint(content.splits)
     return DatasetRecord(
@@ -47,8 +47,9 @@ def describe(content: Content) -> DatasetRecord:
         identity=fingerprint,
         fingerprint=fingerprint,
         classes=content.classes,
-        shape=train.shape[1:],
+        shape=(channels, height, width),
         sizes={name: len(split.labels) for name, split in content.splits.items()},
+        resized=content.resized,
         mean=mean,
         std=std,
     )
@@ -59,18 +60,19 @@ def _fingerprint(splits: Mapping[str, Labelled]) -> str:
     for name, split in sorted(splits.items()):
         for array in split:
             state.update(f"{name} {array.dtype.name} {array.shape}".encode())
-            state.update(np.ascontiguousarray(array).data)
+            for block in blocks(array):
+                state.update(block.data)
     return state.hexdigest()[:16]
 
 
-def _moments(images: NDArray[Any]) -> tuple[list[float], list[float]]:
+def _moments(images: Array) -> tuple[list[float], list[float]]:
     """Each channel's mean and standard deviation in [0, 1]. A constant channel gets 1, as models divide by it."""
-    sums = np.zeros((2, images.shape[1]))
-    step = max(1, BLOCK // images[0].size)
-    for start in range(0, len(images), step):
-        block = images[start : start + step].astype(np.float64)
-        sums += block.sum((0, 2, 3)), np.square(block).sum((0, 2, 3))
-    first, second = sums / images[:, 0].size
+    count, channels, height, width = images.shape
+    sums = np.zeros((2, channels))
+    for block in blocks(images):
+        wide = block.astype(np.float64)
+        sums += wide.sum((0, 2, 3)), np.square(wide).sum((0, 2, 3))
+    first, second = sums / (count * height * width)
     scale = 255 if images.dtype == np.uint8 else 1
     std = np.sqrt(np.maximum(second - first**2, 0)) / scale
     return (first / scale).tolist(), np.where(std > 1e-6, std, 1).tolist()

@@ -11,6 +11,17 @@ STRAY |= {"lost+found", "@eadir"}
 NOTES = (".txt", ".md", ".csv", ".json", ".xml")  # any other file in a class folder must be an image
 ANNOTATIONS = "val_annotations.txt"
 CLASS_LISTS = ("batches.meta.txt", "fine_label_names.txt")  # of CIFAR-10 and CIFAR-100 in binary
+IMAGES = (".jpg", ".jpeg", ".jfif", ".png", ".bmp", ".gif", ".tif", ".tiff", ".webp", ".avif", ".jp2", ".ppm", ".pgm")
+SPLIT_WORDS = {
+    **dict.fromkeys(["train", "training"], "train"),
+    **dict.fromkeys(["test", "testing"], "test"),
+    **dict.fromkeys(["val", "valid", "validation"], "val"),
+}
+
+
+def is_image(name: str) -> bool:
+    """Whether a file outside class folders looks like an image. Inside them, its content decides."""
+    return name.lower().endswith(IMAGES)
 
 
 def is_note(name: str) -> bool:

@@ -8,12 +8,12 @@ from pathlib import Path
 
 import numpy as np
 
-from fastat.data import archives, storage
+from fastat.data import sources, storage
 from fastat.data.catalog import DATASETS, Dataset, spelled
 from fastat.data.content import CUSTOM, Content, canonical, describe
+from fastat.data.holdout import hold_out
 from fastat.data.identity import identity
-from fastat.data.listing import subfolders
-from fastat.data.readers import cifar, digits, folders, images
+from fastat.data.readers import folders
 from fastat.errors import FastatError
 from fastat.formats.dataset import DatasetRecord
 
@@ -48,66 +48,58 @@ def prepare(
     if held and held.source_identity == wanted and (partial or not held.partial) and not _moved(held, source):
         return held
 
-    with _blaming(source or name):
-        if name and source and DATASETS[name].needs_source:
-            record, splits = _indexed(DATASETS[name], source, wanted)
-        else:
-            record, splits = _decoded(_read(name, source))
-        record.identity = record.source_identity = wanted
-        record.source = str(source) if source else None
-        if name:
-            record.name = name
-            record.partial = not _verify(record, DATASETS[name], partial=partial and source is not None)
-        elif expect is None:  # a workflow has already planned its runs on this source's own identity
-            _recognise(record)
-    storage.write(out, record, splits)
+    with tempfile.TemporaryDirectory(prefix="fastat-") as scratch:
+        with _blaming(source or name):
+            if name and source and DATASETS[name].needs_source:
+                record, splits = _indexed(DATASETS[name], source, wanted)
+            else:
+                record, splits = _arranged(sources.read(name, source, size, Path(scratch)))
+            record.identity = record.source_identity = wanted
+            record.source = str(source) if source else None
+            if name:
+                record.name = name
+                record.partial = not _verify(record, DATASETS[name], partial=partial and source is not None)
+            elif expect is None:  # a workflow has already planned its runs on this source's own identity
+                _recognise(record)
+        with _blaming(out):
+            storage.write(out, record, splits)
     return record
 
 
 def _moved(record: DatasetRecord, source: Path | None) -> bool:
     """Whether the record streams from another copy than `source`."""
-    return bool(record.stream_root and source and Path(record.stream_root) != _root(source.resolve()))
+    return bool(record.stream_root and source and Path(record.stream_root) != sources.unwrapped(source.resolve()))
 
 
 @contextmanager
-def _blaming(source: object) -> Iterator[None]:
-    """Start each error with the source, since readers name files relative to it."""
+def _blaming(place: object) -> Iterator[None]:
+    """Start each error, the system's included, with `place`. Readers name files relative to the source."""
     try:
         yield
     except (FastatError, OSError) as error:
-        raise FastatError(f"{source}: {error}") from None
+        raise FastatError(f"{place}: {error}") from None
 
 
-def _read(name: str | None, source: Path | None) -> Content:
-    if name == "digits" and source is None:
-        return digits.read()
-    with tempfile.TemporaryDirectory(prefix="fastat-") as scratch:
-        source = source or archives.download(str(name), Path(scratch, str(name)))
-        if not source.exists():
-            raise FastatError("no such file or folder")
-        root = _root(source if source.is_dir() else archives.unpack(source, Path(scratch, "unpacked")))
-        if layout := cifar.layout_of(root):
-            return cifar.read(root, layout)
-        return images.read(root, folders.index(root, tests_on_val=name is not None and DATASETS[name].tests_on_val))
-
-
-def _root(folder: Path) -> Path:
-    """The data inside any folders that only wrap it."""
-    while len(inner := subfolders(folder)) == 1 and inner != ["train"] and not cifar.layout_of(folder):
-        folder /= inner[0]
-    return folder
-
-
-def _decoded(content: Content) -> Prepared:
-    splits = {name: canonical(split) for name, split in content.splits.items()}
-    return describe(Content(content.classes, splits)), {name: split._asdict() for name, split in splits.items()}
+def _arranged(content: Content) -> Prepared:
+    """Both splits in canonical order, with a test split held out if there is none."""
+    train, digests = canonical(content.splits["train"])
+    if "test" in content.splits:
+        test, test_digests = canonical(content.splits["test"])
+        repeated = int(np.isin(test_digests, digests).sum())
+    else:
+        chosen = hold_out(train.labels, digests, content.classes)
+        train, test, repeated = train.take(~chosen), train.take(chosen), 0
+    splits = {"train": train, "test": test}
+    record = describe(content._replace(splits=splits))
+    record.held_out, record.repeated = "test" not in content.splits, repeated
+    return record, {name: split._asdict() for name, split in splits.items()}
 
 
 def _indexed(dataset: Dataset, source: Path, manifest: str) -> Prepared:
     """List the files, to be decoded while training. The digest of their contents serves as the fingerprint."""
     if not source.is_dir():
         raise FastatError(f"{dataset.title} is read in place, so unpack it into train/CLASS/ and val/CLASS/")
-    root = _root(source.resolve())
+    root = sources.unwrapped(source.resolve())
     index = folders.index(root, tests_on_val=dataset.tests_on_val)
     record = DatasetRecord(
         name=CUSTOM,  # until it is verified
@@ -132,6 +124,10 @@ def _indexed(dataset: Dataset, source: Path, manifest: str) -> Prepared:
 
 def _verify(record: DatasetRecord, dataset: Dataset, *, partial: bool) -> bool:
     """Whether the record is all of `dataset`. Anything else is refused, unless `partial` and its shape is right."""
+    if record.held_out or "test" not in record.sizes:
+        raise FastatError(f"{dataset.title} has its own test split, but this has no test or val folder")
+    if record.resized:
+        raise FastatError(f"{dataset.title} has images of shape {dataset.shape}, but some of these have another")
     if record.shape != dataset.shape:
         raise FastatError(f"{dataset.title} has images of shape {dataset.shape}, but these have {record.shape}")
     counts = {"classes": (len(record.classes), dataset.classes)}

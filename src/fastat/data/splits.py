@@ -39,6 +39,13 @@ class Split(ABC):
         sees the same images. Each epoch needs its own seed.
         """
 
+    def windows(self, indices: Tensor, *, crop: int, flip: bool, seed: int) -> Tensor | None:
+        """Where `batches` takes each image from its padded self: rows of top, left, and 1 if it is mirrored.
+
+        None for a split that augments in another way.
+        """
+        return None
+
 
 class TensorSplit(Split):
     """Images in memory. Augmentation pads `crop` zeros on each side, crops at random, and flips."""
@@ -58,12 +65,15 @@ class TensorSplit(Split):
     def take(self, indices: Tensor) -> Tensor:
         return self.images.index_select(0, indices.to(self.images.device))
 
+    def windows(self, indices: Tensor, *, crop: int, flip: bool, seed: int) -> Tensor:
+        choices = uniform(seed, "augment", indices.numpy(), 3) * (2 * crop + 1, 2 * crop + 1, 1 + flip)
+        return torch.from_numpy(choices).long()
+
     def batches(self, plan: Sequence[Tensor], *, crop: int, flip: bool, seed: int) -> Iterator[Tensor]:
         if len(plan) == 0:
             return
         indices = torch.cat(list(plan))
-        choices = uniform(seed, "augment", indices.numpy(), 3) * (2 * crop + 1, 2 * crop + 1, 2)
-        table = torch.vstack([indices, torch.from_numpy(choices).long().T]).to(self.images.device)
+        table = torch.vstack([indices, self.windows(indices, crop=crop, flip=flip, seed=seed).T]).to(self.images.device)
         for rows, top, left, mirrored in table.split([len(batch) for batch in plan], dim=1):
             images = self.take(rows)
             if crop:

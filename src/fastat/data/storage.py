@@ -2,6 +2,7 @@
 
 import zipfile
 from collections.abc import Mapping
+from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
@@ -9,11 +10,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fastat.data.listing import entries
+from fastat.data.spool import Array, blocks
 from fastat.errors import FastatError, known
 from fastat.files import atomic, remove_partial
 from fastat.formats.dataset import DATASET_FILE, SPLIT_FILES, DatasetRecord
 
-Arrays = Mapping[str, NDArray[Any]]
+Arrays = Mapping[str, Array]
 
 FILES = {DATASET_FILE, *SPLIT_FILES.values()}
 
@@ -28,7 +30,7 @@ def read_record(folder: str | Path) -> DatasetRecord:
     return DatasetRecord.read(path)
 
 
-def read_arrays(folder: Path, split: str) -> Arrays:
+def read_arrays(folder: Path, split: str) -> dict[str, NDArray[Any]]:
     path = folder / SPLIT_FILES[known("split", split, SPLIT_FILES)]
     try:
         with path.open("rb") as stream, np.load(stream) as arrays:
@@ -51,10 +53,21 @@ def occupant(folder: Path) -> DatasetRecord | None:
 
 
 def write(folder: Path, record: DatasetRecord, splits: Mapping[str, Arrays]) -> None:
-    """Replace the folder's data set. The record is there only while the arrays match it."""
-    (folder / DATASET_FILE).unlink(missing_ok=True)
+    """Replace the folder's data set, once the new arrays are whole. The record is there only while they match it."""
     remove_partial(folder)
-    for split, arrays in splits.items():
-        with atomic(folder / SPLIT_FILES[split]) as temporary, temporary.open("wb") as stream:
-            np.savez(stream, allow_pickle=False, **arrays)
+    with ExitStack() as replacing:
+        for split, arrays in splits.items():
+            _write_npz(replacing.enter_context(atomic(folder / SPLIT_FILES[split])), arrays)
+        (folder / DATASET_FILE).unlink(missing_ok=True)
     record.write(folder / DATASET_FILE)
+
+
+def _write_npz(path: Path, arrays: Arrays) -> None:
+    """What `np.savez` writes, a block at a time."""
+    with zipfile.ZipFile(path, "w") as archive:
+        for name, array in arrays.items():
+            with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
+                header = {"descr": array.dtype.str, "fortran_order": False, "shape": array.shape}
+                np.lib.format.write_array_header_1_0(member, header)
+                for block in blocks(array):
+                    member.write(block.tobytes())

@@ -15,7 +15,7 @@ from torch import Tensor
 
 from fastat.data.draws import uniform
 from fastat.data.parallel import prefetch
-from fastat.data.readers.images import decode
+from fastat.data.readers.pixels import decode
 from fastat.data.splits import Split
 from fastat.errors import FastatError
 

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from fastat.data.catalog import DATASETS
 from fastat.data.content import Content, Labelled
@@ -47,9 +48,9 @@ def read(root: Path, layout: Layout) -> Content:
         for split, pattern in {"train": layout.train, "test": layout.test}.items():
             images, labels = [], []
             for path in sorted(root.glob(pattern)) or [root / pattern]:
-                batch = _batch(path, layout)
-                images.append(batch.images)
-                labels.append(relabel[batch.labels])
+                pixels, numbers = _batch(path, layout)
+                images.append(pixels)
+                labels.append(relabel[numbers])
             splits[split] = Labelled(np.concatenate(images), np.concatenate(labels))
     except (pickle.UnpicklingError, OSError, EOFError, ValueError, LookupError, TypeError, AttributeError) as error:
         raise FastatError(f"{path.name} is not a readable CIFAR file ({error})") from None
@@ -58,11 +59,11 @@ def read(root: Path, layout: Layout) -> Content:
 
 def _names(path: Path, layout: Layout) -> list[str]:
     if layout.binary:
-        return path.read_text().split()
+        return path.read_text("utf-8-sig").split()
     return [name.decode() for name in _unpickle(path)[b"fine_label_names" if layout.fine else b"label_names"]]
 
 
-def _batch(path: Path, layout: Layout) -> Labelled:
+def _batch(path: Path, layout: Layout) -> tuple[NDArray[np.uint8], NDArray[np.int64]]:
     if layout.binary:
         header = 2 if layout.fine else 1
         rows = np.fromfile(path, np.uint8).reshape(-1, header + math.prod(SHAPE))
@@ -73,7 +74,7 @@ def _batch(path: Path, layout: Layout) -> Labelled:
         labels = np.array(batch[b"fine_labels" if layout.fine else b"labels"], np.int64)
     if len(labels) == 0:
         raise ValueError("it holds no images")
-    return Labelled(pixels.reshape(len(labels), *SHAPE), labels)
+    return pixels.reshape(len(labels), *SHAPE), labels
 
 
 class _Inert:

@@ -14,7 +14,7 @@ def read() -> Content:
 
     digits = load_digits()
     pixels = np.rint(digits.images[:, None] * 255 / LEVELS).astype(np.uint8)
-    images, labels = canonical(Labelled(pixels, digits.target.astype(np.int64)))
-    test, train = np.split(balanced_order(labels, seed=0), [DATASETS["digits"].sizes["test"]])
-    splits = {"train": Labelled(images[train], labels[train]), "test": Labelled(images[test], labels[test])}
-    return Content([str(digit) for digit in digits.target_names], splits)
+    whole, _ = canonical(Labelled(pixels, digits.target.astype(np.int64)))
+    test, train = np.split(balanced_order(whole.labels, seed=0), [DATASETS["digits"].sizes["test"]])
+    classes = [str(digit) for digit in digits.target_names]
+    return Content(classes, {"train": whole.take(train), "test": whole.take(test)})

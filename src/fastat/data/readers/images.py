@@ -1,72 +1,107 @@
-"""Decoding image files."""
+"""Decoding the image files of an index to one size, in worker processes."""
 
-import io
+from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 from joblib import Parallel, delayed
 from numpy.typing import NDArray
-from PIL import Image
 
 from fastat.data.content import Content, Labelled
 from fastat.data.parallel import cores
 from fastat.data.readers.folders import Index
+from fastat.data.readers.pixels import DEEP, GREY, opened, upright_rgb
+from fastat.data.sizing import LARGEST_KEPT, default_size, fit
+from fastat.data.spool import Spool
 from fastat.errors import FastatError
 from fastat.progress import progress
 
-GREY = {"1", "L"}
-COLOUR = {"RGB", "P"}
 CHUNK = 1 << 21  # bytes of pixels that a worker returns at a time
+WORKERS = 8  # at most, as each takes memory
+WAVE = 8  # chunks per worker that are under way at a time
+SURVEY = 1000  # files, at most, whose headers decide the default size
+DIM = 16  # the brightest that 12-bit values in a 16-bit file become
 
 
-def decode(encoded: bytes, name: str) -> Image.Image:
-    """The image that the bytes hold, whatever the suffix of `name`."""
-    try:
-        image = Image.open(io.BytesIO(encoded))
-        image.load()
-    except (OSError, ValueError, SyntaxError, Image.DecompressionBombError):
-        raise FastatError(f"{name} is not a readable image") from None
-    return image
+class _MixedSizes(Exception):
+    """An image differs from the size that all were thought to have."""
 
 
-def read(root: Path, index: Index) -> Content:
-    """Decode equal-sized images: to one channel if all of them are grey, else to three."""
-    train, test = index.splits["train"], index.splits["test"]
-    names = train.names + test.names
-    width, height = size = decode((root / names[0]).read_bytes(), names[0]).size
-    try:
-        pixels = np.empty((len(names), 3, height, width), np.uint8)
-    except MemoryError:
-        raise FastatError(f"{len(names):,} images of {width}×{height} pixels do not fit in memory") from None
+class _Chunk(NamedTuple):
+    pixels: NDArray[np.uint8]  # NCHW, in RGB
+    modes: set[str]  # of the files
+    sizes: set[tuple[int, int]]  # of the files
 
-    step = max(1, CHUNK // pixels[0].size)
-    starts = range(0, len(names), step)
-    # Processes, not threads: for a small image most of the time goes to Python, under its lock.
-    workers = Parallel(min(cores(), len(starts)), batch_size=1, return_as="generator")
+
+def read(root: Path, index: Index, size: int | None, scratch: Path) -> Content:
+    """Decode to one channel if all images are grey, else to three. Without `size`, small equal images are kept."""
     root = root.absolute()  # a reused worker keeps the working folder that it started in
-    chunks = workers(delayed(_chunk)(root, names[start : start + step], names[0], size) for start in starts)
-    channels = 1
-    with progress("Decoding", len(names)) as advance:
-        for start, (chunk, colour) in zip(starts, chunks, strict=True):
-            pixels[start : start + step] = chunk
-            channels = 3 if colour else channels
-            advance(len(chunk))
-    first, second = np.split(pixels[:, :channels], [len(train.names)])
-    return Content(index.classes, {"train": Labelled(first, train.labels), "test": Labelled(second, test.labels)})
+    names = [name for files in index.splits.values() for name in files.names]
+    if size is None:
+        sizes = [_stored_size(root, name) for name in names[:: 1 + (len(names) - 1) // SURVEY]]
+        if len({tuple(sorted(sides)) for sides in sizes}) == 1 and max(sizes[0]) <= LARGEST_KEPT:
+            with opened(root, names[0]) as first:
+                common = upright_rgb(first, names[0]).size
+            with suppress(_MixedSizes):  # which the survey can miss
+                return _decode(root, index, names, common, scratch, fitted=False)
+        size = default_size(sizes)
+    return _decode(root, index, names, (size, size), scratch, fitted=True)
 
 
-def _chunk(root: Path, names: list[str], first: str, size: tuple[int, int]) -> tuple[NDArray[np.uint8], bool]:
-    """NCHW pixels in RGB, and whether any file has colour. All must have the `size` of the image `first`."""
-    pixels, colour = [], False
+def _stored_size(root: Path, name: str) -> tuple[int, int]:
+    with opened(root, name) as image:
+        return image.size
+
+
+def _decode(
+    root: Path, index: Index, names: list[str], size: tuple[int, int], scratch: Path, *, fitted: bool
+) -> Content:
+    width, height = size
+    step = max(1, CHUNK // (3 * height * width))
+    starts = range(0, len(names), step)
+    count = min(cores(), WORKERS, len(starts))
+    modes: set[str] = set()
+    resized, peak = False, 0
+
+    def decoded() -> Iterator[NDArray[np.uint8]]:
+        nonlocal resized, peak
+        # Processes, not threads: for a small image most of the time goes to Python, under its lock.
+        with Parallel(count, batch_size=1) as workers, progress("Decoding", len(names)) as advance:
+            for at in range(0, len(starts), WAVE * count):
+                wave = starts[at : at + WAVE * count]
+                for chunk in workers(delayed(_chunk)(root, names[i : i + step], size, fitted) for i in wave):
+                    modes.update(chunk.modes)
+                    resized |= fitted and chunk.sizes != {size}
+                    peak = max(peak, int(chunk.pixels.max()))
+                    yield chunk.pixels
+                    advance(len(chunk.pixels))
+
+    spool = Spool.write(scratch / "pixels", (len(names), 3, height, width), decoded())
+    if modes <= DEEP and peak <= DIM:
+        raise FastatError(
+            f"in 8 bits, no pixel of these images is brighter than {peak}/255; scale them to their format's whole range"
+        )
+    if modes <= GREY | DEEP:
+        spool = spool.first_channel()
+    splits, start = {}, 0
+    for split, files in index.splits.items():
+        splits[split] = Labelled(spool[start : start + len(files.names)], files.labels)
+        start += len(files.names)
+    return Content(index.classes, splits, resized)
+
+
+def _chunk(root: Path, names: list[str], size: tuple[int, int], fitted: bool) -> _Chunk:
+    pixels, modes, sizes = [], set(), set()
     for name in names:
-        image = decode((root / name).read_bytes(), name)
-        if image.size != size:
-            raise FastatError(
-                f"{name} has {image.width}×{image.height} pixels but {first} has {size[0]}×{size[1]}; "
-                "all images must have one size"
-            )
-        if image.mode not in GREY | COLOUR:
-            raise FastatError(f"{name} has pixel format {image.mode}; convert it to 8-bit grey or RGB")
-        pixels.append(np.asarray(image.convert("RGB")))
-        colour |= image.mode in COLOUR
-    return np.stack(pixels).transpose(0, 3, 1, 2), colour
+        with opened(root, name) as file:
+            modes.add(file.mode)
+            sizes.add(file.size)
+            if fitted:
+                file.draft(None, (2 * size[0], 2 * size[1]))  # a large JPEG decodes much faster at a reduced scale
+            image = upright_rgb(file, name)
+        if image.size != size and not fitted:
+            raise _MixedSizes
+        pixels.append(np.asarray(fit(image, size[0]) if fitted else image))
+    return _Chunk(np.stack(pixels).transpose(0, 3, 1, 2), modes, sizes)
