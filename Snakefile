@@ -8,6 +8,7 @@ include: "workflow/rules/common.smk"
 include: "workflow/rules/data.smk"
 include: "workflow/rules/train.smk"
 include: "workflow/rules/select.smk"
+include: "workflow/rules/import.smk"
 include: "workflow/rules/evaluate.smk"
 include: "workflow/rules/report.smk"
 

@@ -8,10 +8,14 @@ from fastat.errors import FastatError
 if TYPE_CHECKING:
     from fastat.data.prepared import load_split
     from fastat.evaluation.evaluate import evaluate
+    from fastat.methods.toolkit.context import Batch, Context
+    from fastat.methods.toolkit.method import Method, Step
     from fastat.models.weights import load_model
     from fastat.training.train import train
+    from fastat.values import Number
 
-__all__ = ["FastatError", "evaluate", "load_model", "load_split", "train"]
+__all__ = ["Batch", "Context", "FastatError", "Method", "Number", "Step"]
+__all__ += ["evaluate", "load_model", "load_split", "train"]
 
 # Imported on first use, so that commands which need no torch start at once.
 _HOMES = {
@@ -19,6 +23,9 @@ _HOMES = {
     "load_model": "fastat.models.weights",
     "load_split": "fastat.data.prepared",
     "train": "fastat.training.train",
+    "Number": "fastat.values",
+    **dict.fromkeys(["Batch", "Context"], "fastat.methods.toolkit.context"),
+    **dict.fromkeys(["Method", "Step"], "fastat.methods.toolkit.method"),
 }
 
 

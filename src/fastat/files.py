@@ -12,6 +12,8 @@ from filelock import FileLock, Timeout
 
 from fastat.errors import FastatError
 
+SOURCE_STORE = Path(".fastat")  # where commands keep the prepared copies of sources that they are given directly
+
 
 @contextmanager
 def atomic(path: Path) -> Iterator[Path]:

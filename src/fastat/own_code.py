@@ -22,11 +22,12 @@ _INSTALLED = ("site-packages", "dist-packages")
 class Sources:
     """A module, and the modules beside it that it imports, however indirectly."""
 
-    files: dict[str, bytes]  # by module
+    files: dict[str, tuple[Path, bytes]]  # by module
     others: set[str]  # whatever else they import
 
 
-_imported: dict[str, dict[str, bytes]] = {}  # the files from which each named module was imported
+_imported: dict[str, Sources] = {}  # each named module, as it was when it was imported
+_paths: set[Path] = set()  # of all their files
 
 
 def is_reference(name: str) -> bool:
@@ -45,11 +46,9 @@ def spelled(reference: str) -> str:
 def load(reference: str) -> Any:
     """The object, as its files define it now: they are imported again after an edit."""
     module, _, name = spelled(reference).partition(":")
-    files = sources(module).files
-    if _imported.get(module) != files or module not in sys.modules:
-        for stale in files.keys() & sys.modules.keys():
-            if (path := getattr(sys.modules[stale], "__file__", None)) and not _is_installed(Path(path)):
-                del sys.modules[stale]
+    current = sources(module)
+    if _imported.get(module) != current or module not in sys.modules:
+        _forget(current)
         if str(Path.cwd()) not in sys.path[:1]:
             sys.path.insert(0, str(Path.cwd()))
         importlib.invalidate_caches()
@@ -60,11 +59,21 @@ def load(reference: str) -> Any:
                 importlib.import_module(module)
         finally:
             sys.dont_write_bytecode = writes
-        _imported[module] = files
+        _imported[module] = current
     found = sys.modules[module]
     if not hasattr(found, name):
         raise FastatError(f"{reference}: {found.__file__} defines no '{name}'")
     return getattr(found, name)
+
+
+def _forget(current: Sources) -> None:
+    _paths.update(path for path, _ in current.files.values())
+    for name, (path, _) in current.files.items():
+        if name in sys.modules and not _is_installed(path):
+            if Path(getattr(sys.modules[name], "__file__", None) or "") not in _paths:
+                raise FastatError(f"{path.name} has the name of another module, {name}; rename it")
+            for inner in [key for key in sys.modules if f"{key}.".startswith(f"{name}.")]:
+                del sys.modules[inner]
 
 
 @contextmanager
@@ -74,8 +83,7 @@ def blaming(reference: str) -> Iterator[None]:
         yield
     except (Exception, SystemExit) as error:
         frames = traceback.extract_tb(error.__traceback__)
-        own = [frame for frame in frames if Path(frame.filename).parent.is_relative_to(Path.cwd())]
-        places = [f"{Path(frame.filename).name}, line {frame.lineno}: " for frame in own if not _is_library(frame)]
+        places = [f"{Path(one.filename).name}, line {one.lineno}: " for one in frames if Path(one.filename) in _paths]
         reason = " ".join(str(error).split())
         raise FastatError(f"{reference}: {''.join(places[-1:])}{type(error).__name__}: {reason}") from error
 
@@ -90,14 +98,15 @@ def sources(module: str, root: Path | None = None) -> Sources:
         name = waiting.pop()
         if name in found.files or name in found.others:
             continue
-        path = _file(root, name)
-        if path is None or (_is_installed(root) and name.partition(".")[0] != top):
+        path, owner = _file(root, name), name.partition(".")[0]
+        if path is None or owner == __package__ or (_is_installed(root) and owner != top):
             found.others.add(name)
             continue
-        found.files[name] = path.read_bytes()
+        source = path.read_bytes()
+        found.files[name] = path, source
         package = name if path.name == "__init__.py" else name.rpartition(".")[0]
         try:
-            waiting += [*_imports(found.files[name], package), *_packages(name)]
+            waiting += [*_imports(source, package), *_packages(name)]
         except (SyntaxError, ValueError) as error:
             raise FastatError(f"{path.name}: {type(error).__name__}: {error}".replace("<unknown>, ", "")) from None
     return found
@@ -139,8 +148,3 @@ def _imports(source: bytes, package: str) -> list[str]:
 
 def _is_installed(path: Path) -> bool:
     return any(part in _INSTALLED for part in path.parts)
-
-
-def _is_library(frame: traceback.FrameSummary) -> bool:
-    path = Path(frame.filename)
-    return _is_installed(path) or path.is_relative_to(Path(__file__).parent)

@@ -81,13 +81,17 @@ def explain(error: ValidationError) -> str:
         message = str(fault["ctx"]["error"])
     elif fault["type"] == "missing":
         message = "is required"
+    elif fault["type"] == "string_type" and not isinstance(fault["input"], list | dict | None):
+        message = f"expected text, but this reads as {fault['input']}; put it in quotes"
+    elif fault["type"] in ("model_type", "dict_type"):
+        message = f"expected keys and values, got {fault['input']!r:.60}"
     else:
         message = f"{fault['msg'][0].lower()}{fault['msg'][1:]}, got {fault['input']!r:.60}"
-    key = ".".join(map(str, fault["loc"]))
+    key = ".".join(str(part) for part in fault["loc"] if part != "[key]")
     return f"{key}: {message}" if key else message
 
 
-class _UniqueKeys(yaml.SafeLoader):
+class _Loader(yaml.SafeLoader):
     """YAML keeps the last of two equal keys without a word, which would drop a setting."""
 
     def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
@@ -98,9 +102,16 @@ class _UniqueKeys(yaml.SafeLoader):
             seen.add(str(key.value))
         return super().construct_mapping(node, deep)
 
+    def construct_decimal(self, node: yaml.ScalarNode) -> int | str:
+        """YAML would read 010 as 8, and 1:30 as 90."""
+        return int(node.value) if node.value.lstrip("+-").replace("_", "").isdecimal() else node.value
+
+
+_Loader.add_constructor("tag:yaml.org,2002:int", _Loader.construct_decimal)
+
 
 def read_yaml(text: str | bytes) -> Any:
     try:
-        return yaml.load(text, _UniqueKeys)
-    except yaml.YAMLError as error:
+        return yaml.load(text, _Loader)
+    except (yaml.YAMLError, RecursionError, ValueError) as error:
         raise FastatError(" ".join(re.sub(r'in "<\w+ string>",', "at", str(error)).split())) from None

@@ -1,5 +1,7 @@
 """Run ids change with all that determines a run, and with nothing else."""
 
+from dataclasses import replace
+
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -7,7 +9,7 @@ from hypothesis import strategies as st
 from fastat.config.identity import run_id
 from fastat.config.settings import Settings
 from fastat.config.source import family_digest, source_digest
-from fastat.config.spec import RunSpec, resolve
+from fastat.config.spec import resolve
 from fastat.methods.registry import METHODS
 
 OTHER_VALUES = {
@@ -46,9 +48,10 @@ def id_of(keys=(), method="fgsm-mep", backbone="resnet18", data="d"):
 
 
 def test_every_setting_and_choice_changes_the_id():
-    assert OTHER_VALUES.keys() >= Settings.model_fields.keys()
+    assert {*OTHER_VALUES, "pretrained"} >= Settings.model_fields.keys()
     ids = [id_of([key]) for key in OTHER_VALUES] + [id_of(method=name) for name in METHODS]
     ids += [id_of(backbone="preact-resnet18"), id_of(backbone="wrn-34-10"), id_of(data="e")]
+    ids += [run_id(resolve("gat", "torchvision:vgg11", None, "", {"pretrained": on}), "d") for on in (False, True)]
     assert len(set(ids)) == len(ids)
 
 
@@ -65,7 +68,7 @@ def test_a_new_setting_at_its_neutral_value_changes_no_id():
 
     def later_id(**values):
         settings = Later(**spec.settings.model_dump(), **values)
-        return run_id(RunSpec(spec.method_name, spec.backbone, spec.recipe, settings, spec.method, {}), "d")
+        return run_id(replace(spec, settings=settings), "d")
 
     assert later_id() == id_of() != later_id(averaging=0.9)
 
@@ -74,6 +77,7 @@ def test_neutral_values_never_change():
     """Ids leave them out, so a changed one would give an old run's id to a different run."""
     released = {
         "seed": 0,
+        "pretrained": False,
         "early_eps": None,
         "clip_norm": None,
         "train_limit": None,

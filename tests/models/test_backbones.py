@@ -23,6 +23,8 @@ def build(backbone, side=32, classes=10, preact="jia", width=64, mean=None, std=
         (("resnet18", 32, 100), 11_220_132),
         (("preact-resnet18", 32, 10, "jia"), 11_171_146),
         (("preact-resnet18", 32, 10, "rice"), 11_172_170),
+        (("preact-resnet18", 32, 10, "wong"), 11_172_170),
+        (("preact-resnet18", 32, 10, "gradalign"), 11_171_146),
         (("preact-resnet18", 32, 100, "rice"), 11_218_340),
         (("preact-resnet18", 64, 200, "jia"), 11_575_816),
         (("wrn-34-10", 32, 10), 46_160_474),
@@ -47,8 +49,8 @@ def test_resnet50_is_torchvisions():
 class Stated:
     """A backbone's forward pass from its named tensors, with BatchNorm in training mode."""
 
-    def __init__(self, tensors):
-        self.tensors = tensors
+    def __init__(self, tensors, projects_raw):
+        self.tensors, self.projects_raw = tensors, projects_raw
 
     def conv(self, name, x, stride=1):
         weight = self.tensors[f"{name}.weight"]
@@ -70,7 +72,8 @@ class Stated:
     def preact(self, name, u, stride):
         a = self.bn(f"{name}.bn1", u).relu()
         out = self.conv(f"{name}.conv2", self.bn(f"{name}.bn2", self.conv(f"{name}.conv1", a, stride)).relu())
-        return out + (u if out.shape == u.shape else self.conv(f"{name}.shortcut.0", a, stride))
+        projected = u if self.projects_raw else a
+        return out + (u if out.shape == u.shape else self.conv(f"{name}.shortcut.0", projected, stride))
 
     def stages(self, block, x, name="layer", count=4, depth=2):
         for stage in range(1, count + 1):
@@ -98,6 +101,8 @@ class Stated:
         (("preact-resnet18", 32), Stated.jia),
         (("preact-resnet18", 64), Stated.jia),
         (("preact-resnet18", 32, 10, "rice"), Stated.rice),
+        (("preact-resnet18", 32, 10, "wong"), Stated.rice),
+        (("preact-resnet18", 32, 10, "gradalign"), Stated.jia),
         (("wrn-34-10", 32), Stated.wide),
     ],
 )
@@ -107,7 +112,8 @@ def test_logits_and_input_gradients_are_as_stated(architecture, stated):
     model = build(*architecture, width=4, mean=[0.5, 0.25, 0.75], std=[0.25, 0.5, 2.0])
     x = torch.rand(2, *model.architecture.shape, requires_grad=True)
     normalised = torch.stack([(x[:, 0] - 0.5) * 4, (x[:, 1] - 0.25) * 2, (x[:, 2] - 0.75) / 2], 1)
-    ours, theirs = model(x), stated(Stated(model.network.state_dict()), normalised)
+    projects_raw = architecture[-1] in ("wong", "gradalign")
+    ours, theirs = model(x), stated(Stated(model.network.state_dict(), projects_raw), normalised)
     tiny.assert_equal_in_float64(ours, theirs)
     tiny.assert_equal_in_float64(*(torch.autograd.grad(logits.square().sum(), x) for logits in (ours, theirs)))
 

@@ -35,6 +35,7 @@ def jobs_of(folder, text):
         CLEAN.replace("pgd-10, autoattack", "AutoAttack, PGD10").replace("[s]", "s").encode(),
         CLEAN.replace("\n", "\r\n").encode("utf-8-sig"),
         CLEAN.encode("utf-16"),
+        (CLEAN + "    seeds: 00\n    radii: 4/255\n    notes: One note.\n").encode(),
     ],
 )
 def test_other_ways_of_typing_give_the_same_runs(folder, typed):
@@ -46,6 +47,9 @@ def test_other_ways_of_typing_give_the_same_runs(folder, typed):
     [
         (CLEAN + "    data: digits\n", "line 9: the key 'data' is given twice"),
         (CLEAN.replace("    data", "\tdata"), "line 4"),
+        (CLEAN + "    test_images: 1:30\n", "test_images: .*got '1:30'"),
+        (CLEAN + "    title: no\n", "title: expected text, but this reads as False; put it in quotes"),
+        (CLEAN + "    title: 2024-13-01\n", "month must be in"),
         ("", "expected keys"),
     ],
 )
@@ -92,11 +96,25 @@ def test_a_broken_file_is_named_with_its_line(folder, text, message):
         ({}, {"checkpoints": ["bset"]}, "did you mean 'best'?"),
         ({}, {"figures": ["curve"]}, "did you mean 'curves'?"),
         ({"sources": {"cifar10": "nowhere"}}, {"data": "cifar10"}, "sources.cifar10: nowhere does not exist"),
+        ({"sources": {"cifar10": "a", "CIFAR-10": "b"}}, {}, "cifar10 is given twice"),
+        ({"sources": {"digits": {"path": ".", "size": 4}}}, {}, "sources.digits: size is for your own data"),
+        ({"add_rows": {"jia-tabel-2": "gat"}}, {}, "add_rows: unknown study 'jia-tabel-2'; did you mean 'jia-table-2'"),
+        ({"add_rows": {"all_tables": "gta"}}, {}, "add_rows.all_tables, in study jia-table-1: row 0: unknown method"),
+        ({}, {"methods": ["mine:Mine"]}, "methods.0: there is no mine.py in"),
+        ({}, {"methods": [{"weights": "w.pth", "layout": "wang"}]}, "methods.0: layout: unknown layout 'wang'"),
+        ({}, {"methods": [{"weights": "w.pth", "seeds": [1]}]}, "methods.0: unknown key 'seeds'"),
+        ({}, {"methods": [{"weights": "w.pth"}]}, "weights: w.pth does not exist"),
+        ({}, {"seeds": list(range(1001))}, "seeds: it lists 1,001, and the limit is 1,000"),
+        ({}, {"seeds": list(range(1000)), "methods": ["gat"] * 11}, "the limits are 10,000 and 100,000"),
     ],
 )
 def test_a_fault_is_named_with_its_key(plan, top, study, message):
     with pytest.raises(FastatError, match=f"^params.yaml: .*{re.escape(message)}"):
         plan(top, **study)
+
+
+def test_a_leading_zero_makes_no_octal_number(folder):
+    assert jobs_of(folder, f"{CLEAN}    seeds: [010]".encode()) == jobs_of(folder, f"{CLEAN}    seeds: [10]".encode())
 
 
 def test_snakemake_refuses_in_one_line_and_starts_nothing(folder):

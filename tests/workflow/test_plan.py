@@ -5,6 +5,7 @@ import shutil
 from collections import Counter
 from types import SimpleNamespace
 
+import guide
 import pytest
 from generated import write_source
 from study_folder import ROOT, TINY
@@ -89,6 +90,35 @@ def test_the_surrogate_is_another_run(plan):
     (evaluation,) = (job for job in made.jobs.values() if job.rule == "evaluate")
     weights = [word for word in evaluation.args if word.endswith(".safetensors")]
     assert len(set(weights)) == len(outputs(made, "train")) == 2
+
+
+def test_an_added_row_joins_a_papers_table_under_its_protocol(plan, folder, monkeypatch):
+    monkeypatch.syspath_prepend(folder.path)
+    guide.write_code(folder.path)
+    before = plan().study("jia-table-2")
+    made = plan({"add_rows": {"jia-table-2": {"method": "warm:WarmFgsm", "set": {"lr": 0.2}}}})
+    *kept, added = made.study("jia-table-2").rows
+    assert kept == before.rows and (added.published, added.differences) == (None, ["lr=0.2"])
+    assert added.seeds[0].folder.startswith("runs/cifar10-resnet18-warm_WarmFgsm-")
+    assert made.study("jia-table-1") == plan().study("jia-table-1")
+
+
+def test_an_import_follows_its_files_content_and_what_is_said_of_it(plan, folder):
+    def imports(content, name="w.pth", **said):
+        (folder.path / name).write_text(content)
+        made = plan(methods=[{"weights": name, "mean": "none"} | said], attacks=["transfer"])
+        assert len(outputs(made, "train")) == 1  # the surrogate
+        return outputs(made, "import")
+
+    assert imports("a") == imports("a", "moved.pth", label="New", eps="4/255")
+    others = imports("a"), imports("b"), imports("a", mean=0.5, std=1), imports("a", clean_accuracy="80%")
+    assert len(set().union(*others)) == 4
+
+
+def test_a_sources_size_changes_the_run(plan, tmp_path):
+    source = str(write_source("cifar10", tmp_path / "mine"))
+    plans = [plan({"sources": {"mine": {"path": source, "size": size}}}, data="mine") for size in (None, 8, 16)]
+    assert len(set().union(*(outputs(made, "train") for made in plans))) == 3
 
 
 @pytest.fixture

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import typer
 
-from fastat.cli import evaluate, listing, runs, studies
+from fastat.cli import evaluate, exchange, listing, runs, studies
 from fastat.errors import FastatError, Interrupted
 
 app = typer.Typer(
@@ -19,6 +19,8 @@ app = typer.Typer(
 )
 for command in runs.prepare, runs.train, runs.select, evaluate.evaluate, studies.report:
     app.command()(command)
+app.command("import")(exchange.import_weights)
+app.command()(exchange.export)
 app.command("list")(listing.list_names)
 for folder_command in studies.init, studies.status, studies.prune, studies.sync, studies.ui:
     app.command()(folder_command)

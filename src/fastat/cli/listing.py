@@ -11,7 +11,8 @@ from fastat.errors import known
 def _methods() -> dict[str, str]:
     from fastat.methods.registry import METHODS
 
-    return {name: _summary(method) for name, method in METHODS.items()}
+    own = {"FILE:CLASS": "Your own subclass of fastat.Method, such as mine:Mine in mine.py"}
+    return {name: _summary(method) for name, method in METHODS.items()} | own
 
 
 def _recipes() -> dict[str, str]:
@@ -21,9 +22,9 @@ def _recipes() -> dict[str, str]:
 
 
 def _backbones() -> dict[str, str]:
-    from fastat.models.registry import BACKBONES
+    from fastat.models.registry import BACKBONES, OTHER_BACKBONES
 
-    return {name: _summary(backbone) for name, backbone in BACKBONES.items()}
+    return {name: _summary(backbone) for name, backbone in BACKBONES.items()} | OTHER_BACKBONES
 
 
 def _attacks() -> dict[str, str]:
@@ -41,6 +42,12 @@ def _datasets() -> dict[str, str]:
     }
 
 
+def _layouts() -> dict[str, str]:
+    from fastat.exchange.layouts import LAYOUTS
+
+    return {name: layout.summary for name, layout in LAYOUTS.items()}
+
+
 def _studies() -> dict[str, str]:
     from fastat.workflow.params import read_params
 
@@ -52,7 +59,8 @@ def _summary(documented: object) -> str:
     return (inspect.getdoc(documented) or "").partition("\n")[0].rstrip(".")
 
 
-_KINDS = {lister.__name__[1:]: lister for lister in (_methods, _recipes, _backbones, _attacks, _datasets, _studies)}
+_LISTERS = _methods, _recipes, _backbones, _attacks, _datasets, _layouts, _studies
+_KINDS = {lister.__name__[1:]: lister for lister in _LISTERS}
 
 
 def list_names(kind: Annotated[str, Argument(metavar="{" + ",".join(_KINDS) + "}")]) -> None:

@@ -7,14 +7,21 @@ from typer import Argument, Option
 
 from fastat.errors import FastatError, known, within
 
-Data = Annotated[Path, Option(metavar="DIR", help="A folder made by `fastat prepare`.")]
+Data = Annotated[
+    Path, Option(metavar="DIR", help="A folder made by `fastat prepare`, or your own images as it takes them.")
+]
+Size = Annotated[int | None, Option(metavar="PIXELS", help="Crop and scale your own images to squares of this side.")]
+Factory = Annotated[
+    str | None, Option("--backbone", metavar="FILE:FACTORY", help="The code of your own model, if the weights need it.")
+]
 Device = Annotated[str, Option(metavar="auto|cpu|cuda", help="`cuda` fails at once if there is no GPU.")]
 Expect = Annotated[str | None, Option(hidden=True)]  # the id that the workflow planned
 
 
 def prepare(
-    source: Annotated[str, Argument(help="A data set's name, or a folder or archive of train/ and test/ classes.")],
+    source: Annotated[str, Argument(help="A data set's name, a folder or archive of classes, or NumPy arrays.")],
     out: Annotated[Path, Option(metavar="DIR")],
+    size: Size = None,
     copy: Annotated[Path | None, Option("--from", metavar="PATH", help="A local copy of the named data set.")] = None,
     partial: Annotated[bool, Option("--partial", help="Accept a slice of it; results are then miniature.")] = False,
     expect: Expect = None,
@@ -29,11 +36,8 @@ def prepare(
     if not is_path and Path(source).name != source:
         raise FastatError(f"{source}: no such file or folder")
     name = None if is_path else known("data set or path", source, DATASETS)
-    record = prepare(name, Path(source) if is_path else copy, out, partial=partial, expect=expect, cache=cache)
-    print(
-        f"{out}: {record.name}, {len(record.classes)} classes, {record.sizes['train']:,} training and "
-        f"{record.sizes['test']:,} test images, fingerprint {record.fingerprint}"
-    )
+    path = Path(source) if is_path else copy
+    print(f"{out}: {prepare(name, path, out, size=size, partial=partial, expect=expect, cache=cache).summary()}")
 
 
 def train(
@@ -43,6 +47,7 @@ def train(
     out: Annotated[Path, Option(metavar="DIR", help="The run's folder.")],
     recipe: Annotated[str | None, Option(metavar="NAME", help="By default, the method's own.")] = None,
     settings: Annotated[list[str] | None, Option("--set", metavar="KEY=VALUE", help="Such as epochs=10.")] = None,
+    size: Size = None,
     device: Device = "auto",
     save_every: Annotated[
         float | None, Option(metavar="SECONDS", min=0, help="By default, as often as 1% of the time allows.")
@@ -54,7 +59,9 @@ def train(
     given = _assignments(settings or [])
     from fastat.training.train import fit
 
-    ranks = fit(data, method, backbone, recipe, given, out, device=device, expect=expect, save_every=save_every)
+    ranks = fit(
+        data, method, backbone, recipe, given, out, size=size, device=device, expect=expect, save_every=save_every
+    )
     if selects and ranks.first:
         select(out)
 

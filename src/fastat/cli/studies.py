@@ -29,6 +29,9 @@ def init(folder: Annotated[Path, Argument(metavar="DIR")]) -> None:
 def report(
     files: Annotated[list[Path] | None, Argument(help="Files from `fastat evaluate --out`, or folders.")] = None,
     out: Annotated[Path | None, Option(metavar="DIR", help="Also write Markdown, CSV, LaTeX and HTML.")] = None,
+    compare: Annotated[
+        str | None, Option(metavar="ROW", help="Test each row against this one, image by image.")
+    ] = None,
     studies: Annotated[list[str] | None, Option("--study", hidden=True)] = None,
     headlines: Annotated[bool, Option(hidden=True)] = False,
 ) -> None:
@@ -40,7 +43,7 @@ def report(
     elif files:
         from fastat.reporting.files_report import report_files
 
-        report_files(files, out)
+        report_files(files, out, compare)
     else:
         raise FastatError("name at least one result file or folder")
 

@@ -3,19 +3,16 @@
 from collections.abc import Mapping
 
 from fastat.attacks.registry import Attack
-from fastat.config.source import family_digest
 from fastat.config.spec import RunSpec
 from fastat.files import digest
-from fastat.models.registry import BACKBONES
 
 # Raise one whenever shared code changes what it computes; tests/test_revisions.py watches that code.
-TRAINING_REVISION = 1
-EVALUATION_REVISION = 1
+TRAINING_REVISION = 2
+EVALUATION_REVISION = 2
 
 
 def code_id(spec: RunSpec) -> str:
-    backbone = family_digest(BACKBONES[spec.backbone]) if spec.backbone in BACKBONES else None
-    return digest([TRAINING_REVISION, spec.method_name, family_digest(type(spec.method)), spec.backbone, backbone])
+    return digest([TRAINING_REVISION, spec.method_name, spec.method_code, spec.backbone, spec.backbone_code])
 
 
 def run_id(spec: RunSpec, data_identity: str, own_module: str | None = None) -> str:

@@ -5,12 +5,18 @@ import inspect
 import sys
 from functools import cache
 from importlib.util import resolve_name
+from pathlib import Path
+from types import CodeType, FunctionType
 from typing import Any
 
+from fastat import own_code
 from fastat.files import digest
 
+_FAMILIES = ("fastat.methods", "fastat.models")
 
-def source_digest(source: str) -> str:
+
+@cache
+def source_digest(source: str | bytes) -> str:
     return digest(_plain(ast.parse(source)))
 
 
@@ -30,12 +36,16 @@ def _is_docstring(node: object) -> bool:
     return isinstance(node, ast.Expr) and isinstance(node.value, ast.Constant)
 
 
-@cache
 def family_digest(owner: Any) -> str:
     """The digest of the file that defines `owner`, and of the files beside it that it draws on, however indirectly."""
-    package = owner.__module__.rpartition(".")[0]
+    return _family_digest(owner.__module__)
+
+
+@cache
+def _family_digest(module: str) -> str:
+    package = module.rpartition(".")[0]
     digests: dict[str, str] = {}
-    waiting = [owner.__module__]
+    waiting = [module]
     while waiting:
         name = waiting.pop()
         if name not in digests and name.rpartition(".")[0] == package:
@@ -44,3 +54,39 @@ def family_digest(owner: Any) -> str:
             imports = (node for node in ast.walk(ast.parse(source)) if isinstance(node, ast.ImportFrom))
             waiting += [resolve_name("." * node.level + (node.module or ""), package) for node in imports]
     return digest(sorted(digests.values()))
+
+
+def own_digest(reference: str, root: Path | None = None) -> str:
+    """Of the user's file, the files beside it that it imports, and the built-in methods or backbones that they do."""
+    found = own_code.sources(reference.partition(":")[0], root)
+    built_in = [name for name in sorted(found.others) if _is_family(name)]
+    own = {name: source_digest(source) for name, (_, source) in found.files.items()}
+    return digest([own, [_family_digest(name) for name in built_in]])
+
+
+def class_digest(kind: type) -> str:
+    """Of a class that the user has passed. What is in memory counts too: it may have no file, or an edited one."""
+    parts: list[object] = []
+    for base in kind.__mro__:
+        if _is_family(base.__module__):
+            parts.append(family_digest(base))
+        elif base.__module__.partition(".")[0] not in ("fastat", "pydantic", "builtins"):
+            members = {
+                name: one.__func__ if type(one) in (classmethod, staticmethod) else one
+                for name, one in vars(base).items()
+            }
+            parts.append({name: _compiled(one.__code__) for name, one in members.items() if type(one) is FunctionType})
+            if (file := getattr(sys.modules.get(base.__module__), "__file__", None)) and file.endswith(".py"):
+                path, depth = Path(file).with_suffix(""), base.__module__.count(".") + file.endswith("__init__.py")
+                parts.append(own_digest(".".join(path.parts[-depth - 1 :]), path.parents[depth]))
+    return digest(parts)
+
+
+def _is_family(module: str) -> bool:
+    return module.rpartition(".")[0] in _FAMILIES and module in sys.modules
+
+
+def _compiled(value: object) -> object:
+    if isinstance(value, CodeType):
+        return [value.co_code.hex(), value.co_names, [_compiled(constant) for constant in value.co_consts]]
+    return sorted(map(repr, value)) if isinstance(value, frozenset) else repr(value)

@@ -11,6 +11,8 @@ from fastat.formats.run import Checkpoint, RunRecord
 
 METADATA_KEY = "fastat"
 OWN_MODULE = "custom"  # the backbone's name when the user passed an nn.Module
+USUAL_WIDTH = 64
+IMPORTED = "imported"  # the name of both the method and the one checkpoint of weights that were trained elsewhere
 
 
 class Architecture(Record):
@@ -21,6 +23,7 @@ class Architecture(Record):
     classes: int
     mean: list[float] | None  # the model subtracts it from its input; None for no normalisation
     std: list[float] | None
+    code: str | None = None  # a digest of the factory's source, if `backbone` names one
 
 
 class WeightsHeader(Document):

@@ -13,15 +13,20 @@ from torch import Tensor, nn
 
 from fastat.config.identity import run_id
 from fastat.config.spec import RunSpec, resolve
+from fastat.data.content import CUSTOM
 from fastat.data.prepared import describe_tensors, open_split, read_record
 from fastat.data.splits import Split, TensorSplit
+from fastat.data.store import prepared_folder
 from fastat.errors import FastatError
-from fastat.files import derive_seed, digest, exclusive, remove_partial
+from fastat.files import SOURCE_STORE, derive_seed, digest, exclusive, remove_partial
 from fastat.formats.dataset import DatasetRecord
 from fastat.formats.run import LOCK_FILE, RUN_FILE, RunRecord
 from fastat.formats.weights import Architecture
 from fastat.hardware import device_name, own_randomness, reused_memory, true_fp32
+from fastat.methods.toolkit.method import Method
+from fastat.models import libraries
 from fastat.models.classifier import Classifier, count_classes
+from fastat.models.registry import BACKBONES, build_own, is_factory
 from fastat.models.weights import tensor_digest
 from fastat.progress import console
 from fastat.threat import check_images
@@ -49,21 +54,24 @@ class Run:
 def train(
     data: Data,
     *,
-    method: str,
+    method: str | type[Method],
     backbone: str | nn.Module,
     out: str | os.PathLike[str],
     recipe: str | None = None,
+    size: int | None = None,
     device: str = "auto",
     **settings: Any,
 ) -> Run:
     """Train into the folder `out`, and select best and last. Called again, it resumes.
 
-    `data` is a prepared folder, or (images, labels) with NCHW images as uint8 or floats in [0, 1].
-    `backbone` is a name, or your own module for such floats; a copy of it is trained.
+    `data` is a prepared folder, a source as for `fastat prepare`, whose images `size` scales, or (images, labels) with
+    NCHW images as uint8 or floats in [0, 1].
+    `method` is a name, or your own subclass of `Method`, as itself or as `module:Class`.
+    `backbone` is a name, `module:factory`, or your own module for such floats; a copy of it is trained.
     `settings` are those of `fastat train --set`, such as `epochs=10`.
     """
     folder = Path(out)
-    ranks = fit(data, method, backbone, recipe, settings, folder, device=device)
+    ranks = fit(data, method, backbone, recipe, settings, folder, size=size, device=device)
     if ranks.first:
         select(folder)
     ranks.any(False)  # every rank returns a run that it can load
@@ -72,21 +80,24 @@ def train(
 
 def fit(
     data: Data,
-    method: str,
+    method: str | type[Method],
     backbone: str | nn.Module,
     recipe: str | None,
     settings: Mapping[str, Any],
     folder: Path,
     *,
+    size: int | None = None,
     device: str = "auto",
     expect: str | None = None,
     save_every: float | None = None,
 ) -> Ranks:
     """Train to the end, without selecting. With `expect`, refuse to train a run that has another id."""
     pacer, ranks = Pacer(save_every), join(device)
-    dataset, train_split, test_split = _open(data)
+    named = backbone if isinstance(backbone, str) else None
+    resolve(method, named, recipe, CUSTOM, settings)  # a mistake is refused before a source is decoded
+    dataset, train_split, test_split = _open(data, size, speaks=ranks.first)
     network = copy.deepcopy(backbone).cpu().float() if isinstance(backbone, nn.Module) else None
-    spec = resolve(method, backbone if isinstance(backbone, str) else None, recipe, dataset.name, settings)
+    spec = resolve(method, named, recipe, dataset.name, settings)
     own = None if network is None else digest([repr(network), tensor_digest(network.state_dict())])
     identity = run_id(spec, dataset.identity, own)
     if expect not in (None, identity):
@@ -96,12 +107,13 @@ def fit(
     record = new_record(identity, spec, dataset, feed)
 
     with ExitStack() as stack:
+        for scope in own_randomness(ranks.device), true_fp32(ranks.device, tune=True), torch.enable_grad():
+            stack.enter_context(scope)
+        model = build_model(spec, dataset, network)
         if ranks.first:
             stack.enter_context(exclusive(folder / LOCK_FILE, str(folder)))
             remove_partial(folder)
         ranks.any(False)
-        for scope in own_randomness(ranks.device), true_fp32(ranks.device, tune=True), torch.enable_grad():
-            stack.enter_context(scope)
         stack.enter_context(pacer.listening())
         stack.enter_context(reused_memory())
         if (folder / RUN_FILE).exists():
@@ -111,7 +123,7 @@ def fit(
                 (folder / STATE_FILE).unlink(missing_ok=True)  # a kill just after the last step leaves it
                 console.print(f"{folder} is already trained")
                 return ranks
-        loop = Loop(spec, build_model(spec, dataset, network).to(ranks.device), sets, feed, ranks, record)
+        loop = Loop(spec, model.to(ranks.device), sets, feed, ranks, record)
         _resume(loop, folder)
         ranks.any(False)
         if ranks.first:
@@ -120,9 +132,15 @@ def fit(
     return ranks
 
 
-def _open(data: Data) -> tuple[DatasetRecord, Split, Split | None]:
+def _open(data: Data, size: int | None, *, speaks: bool) -> tuple[DatasetRecord, Split, Split | None]:
     if isinstance(data, str | os.PathLike):
-        return read_record(Path(data)), open_split(Path(data), "train"), open_split(Path(data), "test")
+        folder = prepared_folder(Path(data), SOURCE_STORE, size=size)
+        record = read_record(folder)
+        if speaks and folder != Path(data):
+            console.print(f"{data}: {record.summary()}")
+        return record, open_split(folder, "train"), open_split(folder, "test")
+    if size is not None:
+        raise FastatError("size scales the images of a source, not tensors")
     images, labels = data
     check_images(images, labels)
     images, labels = images.detach().cpu(), labels.cpu().long()
@@ -134,18 +152,24 @@ def build_model(spec: RunSpec, data: DatasetRecord, network: nn.Module | None = 
     settings = spec.settings
     if len(data.classes) < 2:
         raise FastatError("training needs at least two classes")
+    mean, std = data.mean, [deviation or 1.0 for deviation in data.std]
+    if settings.pretrained:
+        mean, std = libraries.normalisation(spec.backbone)
     arch = Architecture(
         backbone=spec.backbone,
         width=settings.width,
         preact=settings.preact,
         shape=data.shape,
         classes=len(data.classes),
-        mean=data.mean if settings.normalise else None,
-        std=[deviation or 1.0 for deviation in data.std] if settings.normalise else None,
+        mean=mean if settings.normalise else None,
+        std=std if settings.normalise else None,
+        code=spec.backbone_code if is_factory(spec.backbone) else None,
     )
     torch.default_generator.manual_seed(derive_seed(settings.seed, "weights"))
-    model = Classifier(arch, network)
-    if network is not None:
+    if is_factory(spec.backbone):
+        network = build_own(spec.backbone, arch.classes)
+    model = Classifier(arch, network, pretrained=settings.pretrained)
+    if spec.backbone not in BACKBONES:
         count_classes(model, torch.zeros(2, *data.shape), len(data.classes) - 1)
     return model.train()
 

@@ -29,7 +29,7 @@ class Allocation(Record):
 class Job(Document):
     KIND = "job"
 
-    rule: Literal["prepare", "train", "select", "evaluate", "evaluate_shard"]
+    rule: Literal["prepare", "train", "select", "import", "evaluate", "evaluate_shard"]
     makes: list[str]
     needs: list[str]
     rests_on: list[str] = []  # files without which its outputs do not count

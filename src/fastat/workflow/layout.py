@@ -4,6 +4,7 @@ from pathlib import Path
 
 from fastat.data.storage import FILES
 from fastat.formats.run import CHECKS_FILE, METRICS_FILE, RESULTS_FOLDER, RUN_FILE, SELECTION_FILE
+from fastat.formats.weights import IMPORTED
 
 PARAMS = Path("params.yaml")
 PAPER_STUDIES = Path("workflow/studies")
@@ -39,8 +40,15 @@ def weights(run: str, checkpoint: str) -> str:
 
 
 def published(run: str) -> list[str]:
-    records = [f"{RUNS}/{run}/{name}" for name in (SELECTION_FILE, RUN_FILE, METRICS_FILE, CHECKS_FILE)]
-    return [*records, weights(run, "best"), weights(run, "last")]
+    return [*_records(run), weights(run, "best"), weights(run, "last")]
+
+
+def imported(run: str) -> list[str]:
+    return [*_records(run), weights(run, IMPORTED)]
+
+
+def _records(run: str) -> list[str]:
+    return [f"{RUNS}/{run}/{name}" for name in (SELECTION_FILE, RUN_FILE, METRICS_FILE, CHECKS_FILE)]
 
 
 def result(run: str, evaluation: str) -> str:

@@ -4,18 +4,23 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, Any, Literal, get_args
 
-from pydantic import AfterValidator, BeforeValidator, Field, field_validator
+from pydantic import AfterValidator, BeforeValidator, Field, PlainValidator, field_validator
 
 from fastat.errors import FastatError, known, within
+from fastat.exchange.foreign import Foreign
 from fastat.formats.study import Figure
 from fastat.values import Count, Positive, Radius, Strict, Whole, read_yaml
 from fastat.workflow import layout
 
 CHECKPOINTS = ("best", "last", "recovered")
-RESERVED = ("all", "all_tables", "all_figures", "prepare", "train", "select", "evaluate", "evaluate_shard")
+RESERVED: tuple[str, ...] = ("all", "all_tables", "all_figures")
+RESERVED += ("prepare", "train", "select", "import_weights", "evaluate", "evaluate_shard")
+MOST_LISTED = 1000  # seeds, radii, attacks or rows
 
 
 def _listed(value: object) -> object:
+    if isinstance(value, list) and len(value) > MOST_LISTED:
+        raise FastatError(f"it lists {len(value):,}, and the limit is {MOST_LISTED:,}")
     return value if isinstance(value, list) else [value]
 
 
@@ -42,9 +47,11 @@ def _attack_text(value: object) -> object:
     return f"{value['name']}:" + ",".join(f"{key}={given}" for key, given in value.items() if key != "name")
 
 
+_EMPTY_IF_BLANK = BeforeValidator(lambda value: value or {})
 Name = Annotated[str, AfterValidator(_plain_name)]
-Values = Annotated[dict[str, Any], BeforeValidator(lambda value: value or {})]
-Seeds = Annotated[list[Whole], Field(min_length=1), AfterValidator(_distinct)]
+Values = Annotated[dict[str, Any], _EMPTY_IF_BLANK]
+Seeds = Annotated[list[Whole], BeforeValidator(_listed), Field(min_length=1), AfterValidator(_distinct)]
+Radii = Annotated[list[Radius], BeforeValidator(_listed), Field(min_length=1), AfterValidator(_distinct)]
 Attacks = Annotated[list[Annotated[str, BeforeValidator(_attack_text)]], BeforeValidator(_listed)]
 Checkpoint = Annotated[str, AfterValidator(lambda name: known("checkpoint", name, CHECKPOINTS))]
 FigureName = Annotated[Figure, BeforeValidator(lambda name: known("figure", str(name), get_args(Figure)))]
@@ -66,6 +73,33 @@ class Row(Choices):
     published: str | None = None  # its name in the published table
 
 
+class ImportedRow(Foreign):
+    """Weights that were trained elsewhere."""
+
+    label: str | None = None
+    data: str | None = None
+    backbone: str | None = None
+    eps: Radius | None = None  # if unset, the study's
+
+
+def _row(value: object) -> Row | ImportedRow:
+    if isinstance(value, Mapping) and "method" not in value and value.keys() & Foreign.model_fields.keys():
+        return ImportedRow.parse(value)
+    return Row.parse({"method": value} if isinstance(value, str) else value)
+
+
+Rows = Annotated[list[Annotated[Row | ImportedRow, PlainValidator(_row)]], BeforeValidator(_listed)]
+
+
+class Source(Strict):
+    path: str
+    size: Count | None = None  # the side to which the user's own images are cropped and scaled
+
+
+def _source(value: object) -> object:
+    return {"path": value} if value and not isinstance(value, Mapping) else value or None
+
+
 class Published(Strict):
     paper: Literal["jia2022", "li2020"]
     table: Annotated[str, BeforeValidator(str)]
@@ -73,11 +107,7 @@ class Published(Strict):
 
 class Study(Choices):
     title: str | None = None
-    methods: Annotated[
-        list[Annotated[Row, BeforeValidator(lambda row: {"method": row} if isinstance(row, str) else row)]],
-        BeforeValidator(_listed),
-        Field(min_length=1),
-    ]
+    methods: Annotated[Rows, Field(min_length=1)]
     checkpoints: Annotated[
         list[Checkpoint], BeforeValidator(_listed), Field(min_length=1), AfterValidator(_distinct)
     ] = [
@@ -86,13 +116,14 @@ class Study(Choices):
     ]
     attacks: Attacks | None = None  # if unset, the default attacks; [] for none
     columns: Attacks | None = None  # the attacks that the table shows, if not all
-    radii: Annotated[list[Radius], Field(min_length=1), AfterValidator(_distinct)] | None = None  # else each row's eps
+    radii: Radii | None = None  # else each row's eps
     test_images: Count | None = None
     surrogate: Row = Row(method="pgd-at", seeds=[1000])
     table: bool = True
+    standalone: bool = False  # a shipped study that all_tables and all_figures leave out
     figures: Annotated[list[FigureName], BeforeValidator(_listed)] = []
     published: Published | None = None
-    notes: list[str] = []
+    notes: Annotated[list[str], BeforeValidator(_listed)] = []
 
 
 class Miniature(Strict):
@@ -111,9 +142,10 @@ class Params(Strict):
     miniature: Miniature | None = None
     set: Values = {}  # for every row of every study
     test_images: Count | None = None  # for every study
-    sources: Annotated[dict[Name, str | None], BeforeValidator(lambda value: value or {})] = {}
-    recipes: Annotated[dict[Name, Values], BeforeValidator(lambda value: value or {})] = {}
-    studies: Annotated[dict[Name, Study], BeforeValidator(lambda value: value or {})] = {}
+    sources: Annotated[dict[Name, Annotated[Source | None, BeforeValidator(_source)]], _EMPTY_IF_BLANK] = {}
+    recipes: Annotated[dict[Name, Values], _EMPTY_IF_BLANK] = {}
+    studies: Annotated[dict[Name, Study], _EMPTY_IF_BLANK] = {}
+    add_rows: Annotated[dict[str, Rows], _EMPTY_IF_BLANK] = {}  # to the papers' studies, by target
 
     @field_validator("miniature", mode="before")
     @classmethod

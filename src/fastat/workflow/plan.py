@@ -1,6 +1,7 @@
 """Studies expanded into jobs, at paths that hash all that determines their content."""
 
 import json
+import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cache
@@ -11,9 +12,13 @@ from fastat.config.identity import attacks_id, run_id
 from fastat.data.catalog import DATASETS
 from fastat.data.identity import identity
 from fastat.errors import FastatError, within
+from fastat.exchange.foreign import Foreign
 from fastat.files import digest
 from fastat.formats.dataset import DATASET_FILE, DatasetRecord
+from fastat.formats.run import RUN_FILE, SELECTION_FILE, RunRecord
 from fastat.formats.study import Evaluation, Manifest, Published, Row, Seed
+from fastat.formats.weights import IMPORTED
+from fastat.models.registry import is_factory
 from fastat.progress import console
 from fastat.workflow import layout
 from fastat.workflow.allocation import allocate, shard_count
@@ -29,6 +34,10 @@ class _Run:
     name: str  # of its folders
     data: str  # the name of its prepared data's folder
     training: Training
+
+    @property
+    def files(self) -> list[str]:
+        return layout.imported(self.name) if self.training.foreign else layout.published(self.name)
 
 
 class Plan:
@@ -82,11 +91,12 @@ class Plan:
     def files(self, name: str) -> list[str]:
         """Every file that the study's report reads, and the weights behind them."""
         seeds = [seed for row in self.study(name).rows for seed in row.seeds]
-        runs = [file for seed in seeds for file in layout.published(Path(seed.folder).name)]
+        runs = [file for seed in seeds for file in self.jobs[f"{seed.folder}/{SELECTION_FILE}"].makes]
         return runs + [evaluation.file for seed in seeds for evaluation in seed.evaluations]
 
     def _expand(self, name: str, study: Resolved) -> Manifest:
         source = study.source
+        imports = [line.trainings[0].foreign is not None for line in study.lines]
         manifest = Manifest(
             name=name,
             title=source.title or name,
@@ -95,7 +105,7 @@ class Plan:
             figures=source.figures,
             published=Published(**source.published.model_dump()) if source.published else None,
             attacks=study.columns,
-            checkpoints=source.checkpoints,
+            checkpoints=source.checkpoints * (not all(imports)) + [IMPORTED] * any(imports),
             notes=source.notes,
             rows=[],
         )
@@ -118,7 +128,8 @@ class Plan:
         return manifest
 
     def _seed(self, study: Resolved, line: Line, training: Training, *, evaluated: bool = True) -> Seed:
-        run = self._add_run(training)
+        run = self._add_import(training, training.foreign) if training.foreign else self._add_run(training)
+        checkpoints = [IMPORTED] if training.foreign else study.source.checkpoints
         surrogate = self._add_run(line.surrogate) if line.surrogate else None
         return Seed(
             seed=training.spec.settings.seed,
@@ -127,7 +138,7 @@ class Plan:
             state=f"{layout.TRAINING}/{run.name}",
             evaluations=[
                 self._add_evaluation(study, run, checkpoint, eps, surrogate)
-                for checkpoint in (study.source.checkpoints if study.attacks and evaluated else ())
+                for checkpoint in (checkpoints if study.attacks and evaluated else ())
                 for eps in study.radii or [training.spec.settings.eps]
             ],
         )
@@ -137,14 +148,13 @@ class Plan:
 
     def _add_data(self, name: str) -> tuple[str, str]:
         """The data's identity, and the name of its folder."""
-        source, named = self.experiment.sources.get(name), name in DATASETS
+        given, named = self.experiment.sources.get(name), name in DATASETS
+        source, size = (Path(given.path).expanduser(), given.size) if given else (None, None)
         with within(f"{layout.PARAMS}: sources.{name}"):
-            found = self._identity(name, source)
+            found = self._identity(name, source, size)
         folder = f"{name}-{found}"
-        if named:
-            args = [name, *([f"--from={source}"] if source else [])]
-        else:  # written so that it cannot be taken for a name or an option
-            args = [str(source) if source and source.is_absolute() else f"./{source}"]
+        args = [_as_path(source)] if source and not named else [name, *([f"--from={source}"] if source else [])]
+        args += ["--size", str(size)] * (size is not None)
         args += ["--partial"] * (self.miniature and named and source is not None)
         args += ["--out", f"{layout.DATA}/{folder}", "--expect", found, "--cache", str(layout.SOURCE_DIGESTS)]
         threads = 1 if name == "digits" else None
@@ -158,16 +168,18 @@ class Plan:
         self._add(job)
         return found, folder
 
-    def _identity(self, name: str, source: Path | None) -> str:
+    def _identity(self, name: str, source: Path | None, size: int | None) -> str:
         if source and not source.exists():
             # A clone has the prepared data from DVC, but perhaps not its source.
             records = map(DatasetRecord.read, layout.DATA.glob(f"{name}-{'?' * 16}/{DATASET_FILE}"))
             pulled = [record for record in records if record.source == str(source)]
+            pulled = [record for record in pulled if size is None or record.shape[1:] == (size, size)]
             usable = {record.identity for record in pulled if self.miniature or not record.partial}
             if len(usable) == 1:
                 console.print(f"{source} is missing; using the data that was prepared from it")
                 return usable.pop()
-        return identity(name if name in DATASETS else None, source, partial=self.miniature, cache=layout.SOURCE_DIGESTS)
+        named = name if name in DATASETS else None
+        return identity(named, source, size=size, partial=self.miniature, cache=layout.SOURCE_DIGESTS)
 
     def _add_run(self, training: Training) -> _Run:
         spec = training.spec
@@ -187,6 +199,30 @@ class Plan:
         self._add(Job(rule="select", makes=layout.published(name), needs=[marker], args=args))
         return run
 
+    def _add_import(self, training: Training, foreign: Foreign) -> _Run:
+        data_identity, data = self._data(training.data)
+        found = foreign.id(self._content(foreign), training.spec.backbone, data_identity)
+        run = _Run(found, f"{_stem(training)}-{found}", data, training)
+        args = ["--data", f"{layout.DATA}/{data}", "--backbone", training.spec.backbone, *foreign.options()]
+        args += ["--out", f"{layout.RUNS}/{run.name}", "--expect", found, _as_path(foreign.path)]
+        size = self._size(evaluation_cost(training, [], None if foreign.clean_accuracy else 1))
+        job = Job(rule="import", makes=run.files, needs=layout.prepared(data), args=args, **size)
+        if not (foreign.path.is_file() or job.done):
+            raise FastatError(f"{layout.PARAMS}: weights: {foreign.weights} does not exist")
+        self._add(job)
+        return run
+
+    def _content(self, foreign: Foreign) -> str:
+        if foreign.path.is_file():
+            return identity(None, foreign.path, cache=layout.SOURCE_DIGESTS)
+        # As with a source, a clone may have the imported weights and not their file.
+        records = map(RunRecord.read, layout.RUNS.glob(f"*-{IMPORTED}-*/{RUN_FILE}"))
+        pulled = {one.settings["content"] for one in records if Path(one.settings.get("weights", "")) == foreign.path}
+        if len(pulled) != 1:
+            raise FastatError(f"{layout.PARAMS}: weights: {foreign.weights} does not exist")
+        console.print(f"{foreign.weights} is missing; using the weights that were imported from it")
+        return pulled.pop()
+
     def _add_evaluation(
         self, study: Resolved, run: _Run, checkpoint: str, eps: float, surrogate: _Run | None
     ) -> Evaluation:
@@ -198,17 +234,19 @@ class Plan:
         args += _repeated("--attack", study.attacks)
         args += ["--limit", str(study.test_images)] * (study.test_images is not None)
         args += ["--miniature"] * self.miniature + ["--if-selected"] * (checkpoint == "recovered")
-        needs = layout.prepared(run.data) + layout.published(run.name)
+        args += ["--backbone", run.training.spec.backbone] * is_factory(run.training.spec.backbone)
+        needs = layout.prepared(run.data) + run.files
         if surrogate:
             args += ["--surrogate", layout.weights(surrogate.name, "best")]
-            needs += layout.published(surrogate.name)
+            backbone = surrogate.training.spec.backbone
+            args += ["--surrogate-backbone", backbone] * is_factory(backbone)
+            needs += surrogate.files
         # On a cluster, outcomes are kept apart, so that one job's progress cannot pass for another's.
         state = str(layout.OUTCOMES / run.name / f"{checkpoint}-{eps!r}" if self.site else layout.OUTCOMES)
         args += ["--state", state, "--expect", attacks]
-        rests_on = layout.published(run.name)
         cost = evaluation_cost(run.training, study.attacks.values(), study.test_images)
         parts = shard_count(cost, self.site) if self.site else 1
-        shared: dict[str, Any] = {"rests_on": rests_on, "state": state} | self._size(cost, parts=parts)
+        shared: dict[str, Any] = {"rests_on": run.files, "state": state} | self._size(cost, parts=parts)
         markers = [layout.shard(run.name, Path(file).stem, f"{i + 1}-of-{parts}") for i in range(parts) if parts > 1]
         for i, marker in enumerate(markers):
             part = [*args, "--shard", f"{i + 1}/{parts}"]
@@ -225,7 +263,13 @@ class Plan:
 
 
 def _stem(training: Training) -> str:
-    return f"{training.data}-{training.spec.backbone}-{training.spec.method_name}"
+    names = training.spec.backbone, training.spec.method_name
+    return "-".join([training.data, *(re.sub(r"[^\w.-]", "_", name)[-50:] for name in names)])
+
+
+def _as_path(path: Path) -> str:
+    """Written so that it cannot be taken for a name or an option."""
+    return str(path) if path.is_absolute() else f"./{path}"
 
 
 def _repeated(option: str, values: Iterable[str]) -> list[str]:

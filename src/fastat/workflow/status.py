@@ -11,7 +11,7 @@ from fastat.workflow.jobs import Job
 from fastat.workflow.plan import Plan
 
 STATES = ("done", "running", "failed", "left")
-COUNTED = {"train": "trainings", "evaluate": "evaluations"}
+COUNTED = {"train": "trainings", "import": "imports", "evaluate": "evaluations"}
 
 
 def status_lines(plan: Plan, studies: list[str]) -> Iterator[str]:

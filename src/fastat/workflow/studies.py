@@ -2,8 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
-from dataclasses import dataclass
-from pathlib import Path
+from dataclasses import dataclass, replace
 from typing import Any
 
 from fastat.attacks.registry import DEFAULT_ATTACKS, Attack, Transfer, parse_attacks
@@ -13,11 +12,16 @@ from fastat.config.spec import RunSpec, resolve
 from fastat.data.catalog import DATASETS
 from fastat.data.content import CUSTOM
 from fastat.errors import FastatError, known, unknown, within
+from fastat.exchange.foreign import Foreign
+from fastat.formats.weights import IMPORTED
 from fastat.methods.toolkit.method import Method
+from fastat.models.libraries import from_library
+from fastat.models.registry import BACKBONES, spelled
 from fastat.workflow import layout
-from fastat.workflow.params import Params, Row, Study, read_params
+from fastat.workflow.params import ImportedRow, Params, Row, Source, Study, read_params
 
 MINIATURE_INTERVAL = 2  # batches between checks
+MOST_RUNS, MOST_EVALUATIONS = 10_000, 100_000  # in all studies together
 
 
 @dataclass(frozen=True)
@@ -25,6 +29,7 @@ class Training:
     data: str  # a named data set, or a key of `sources`
     spec: RunSpec
     given: dict[str, Any]  # what `--set` must say to get that spec
+    foreign: Foreign | None = None  # weights to import instead; only the backbone and radius of `spec` then count
 
 
 @dataclass(frozen=True)
@@ -35,7 +40,7 @@ class Line:
     published: str | None
     differences: list[str]  # from the published row's settings
     trainings: list[Training]
-    surrogate: Training | None
+    surrogate: Training | None = None
 
 
 @dataclass(frozen=True)
@@ -61,10 +66,10 @@ class Experiment:
                     if name in RECIPES:
                         raise FastatError(f"that name is taken; give yours another, with `base: {name}`")
                     _check_recipe(recipe)
-            self.studies: dict[str, Resolved] = {}
-            for name, study in (self.params.studies | papers).items():
-                with within(f"studies.{name}"):
-                    self.studies[name] = self._resolve(study, {}, shipped=name in papers)
+            self._written = self.params.studies | papers
+            self._added = self._added_rows()
+            self._require_size()
+            self.studies = {name: self._resolve(name, {}) for name in self._written}
             with within("run"):
                 self.chosen = self.named(self.params.run)
             used = {line.trainings[0].data for study in self.studies.values() for line in study.lines}
@@ -75,10 +80,10 @@ class Experiment:
 
         # The top-level `set` need only suit the studies that are built, so its faults wait until one is asked for.
         self.faults: dict[str, FastatError] = {}
-        for name, study in (self.params.studies | papers).items() if self.params.set else ():
+        for name in self._written if self.params.set else ():
             try:
                 with within(f"{layout.PARAMS}: set, in study {name}"):
-                    self.studies[name] = self._resolve(study, self.params.set, shipped=name in papers)
+                    self.studies[name] = self._resolve(name, self.params.set)
             except FastatError as error:
                 self.faults[name] = error
 
@@ -89,62 +94,109 @@ class Experiment:
 
     def targets(self) -> dict[str, list[str]]:
         """The studies that each target builds."""
-        papers = {name: self.studies[name].source for name in self.papers}
+        papers = {name: self._written[name] for name in self.papers if not self._written[name].standalone}
         return {
             "all_tables": [name for name, study in papers.items() if study.table],
             "all_figures": [name for name, study in papers.items() if study.figures],
-        } | {name: [name] for name in self.studies}
+        } | {name: [name] for name in self._written}
 
-    def _resolve(self, study: Study, overrides: dict[str, Any], *, shipped: bool) -> Resolved:
-        miniature = self.params.miniature
-        with within("attacks"):
+    def _added_rows(self) -> dict[str, dict[str, Row | ImportedRow]]:
+        """For each study, the rows from `add_rows`, by their place in params.yaml."""
+        added: dict[str, dict[str, Row | ImportedRow]] = {name: {} for name in self._written}
+        for target, rows in self.params.add_rows.items():
+            with within("add_rows"):
+                for name in self.named([target]):
+                    place = f"add_rows.{target}" + f", in study {name}" * (name != target)
+                    added[name] |= {f"{place}: row {position}": row for position, row in enumerate(rows)}
+        return added
+
+    def _require_size(self) -> None:
+        runs = evaluations = 0
+        for name, study in self._written.items():
+            for row in [*study.methods, *self._added[name].values()]:
+                seeds = len(row.seeds or study.seeds or [0]) if isinstance(row, Row) else 1
+                runs += seeds
+                evaluations += seeds * len(study.checkpoints) * len(study.radii or [0])
+        if runs > MOST_RUNS or evaluations > MOST_EVALUATIONS:
+            raise FastatError(
+                f"the studies have {runs:,} runs and {evaluations:,} evaluations, and the limits are {MOST_RUNS:,} "
+                f"and {MOST_EVALUATIONS:,}; divide them between study folders"
+            )
+
+    def _resolve(self, name: str, overrides: dict[str, Any]) -> Resolved:
+        study, miniature = self._written[name], self.params.miniature
+        where = "" if overrides else f"studies.{name}: "  # a fault of the top-level `set` names its study already
+        with within(f"{where}attacks"):
             texts = DEFAULT_ATTACKS if study.attacks is None else study.attacks
             attacks = parse_attacks(texts, miniature=miniature is not None)
             if study.table and not attacks:
                 raise FastatError("a table needs at least one; for figures alone, add `table: false`")
             for figure in {"robustness-time", "accuracy-radius"} & set(study.figures) if not attacks else ():
                 raise FastatError(f"the figure {figure} needs at least one")
-        with within("columns"):
+        with within(f"{where}columns"):
             columns = [known("attack", label, attacks) for label in parse_attacks(study.columns or attacks)]
         transfers = any(isinstance(attack, Transfer) for attack in attacks.values())
-        lines = []
-        for position, row in enumerate(study.methods):
-            with within(f"methods.{position}"):
-                lines.append(self._line(study, row, overrides, transfers=transfers, shipped=shipped))
-        _require_distinct(lines)
+        rows = {f"{where}methods.{position}": row for position, row in enumerate(study.methods)} | self._added[name]
+        lines: dict[object, Line] = {}
+        for place, row in rows.items():
+            with within(place):
+                if isinstance(row, ImportedRow):
+                    line = self._imported_line(study, row, overrides)
+                else:
+                    line = self._line(
+                        study, row, overrides, shipped=name in self.papers and place not in self._added[name]
+                    )
+                first = line.trainings[0]
+                if transfers:
+                    with within("surrogate"):
+                        line = replace(line, surrogate=self._surrogate(study, first, overrides))
+                key = line.label, first.data, first.spec.backbone, first.spec.settings.eps
+                if lines.setdefault(key, line) is not line:
+                    raise FastatError(f"two rows are both '{line.label}'; give one a `label`")
         radii, images = study.radii, self.params.test_images or study.test_images
         if miniature:
             images = miniature.test_images
             radii = radii and list(dict.fromkeys([radii[0], radii[len(radii) // 2], radii[-1]]))
-        return Resolved(study, lines, attacks, columns, radii, images)
+        return Resolved(study, list(lines.values()), attacks, columns, radii, images)
 
-    def _line(self, study: Study, row: Row, overrides: dict[str, Any], *, transfers: bool, shipped: bool) -> Line:
+    def _line(self, study: Study, row: Row, overrides: dict[str, Any], *, shipped: bool) -> Line:
         seeds = row.seeds or study.seeds or [0]
         seeds = seeds[: self.params.miniature.seeds] if self.params.miniature else seeds
         trainings = [self._training(study, row, seed, overrides) for seed in seeds]
-        first, surrogate = trainings[0], None
-        if transfers:
-            with within("surrogate"):
-                wanted = study.surrogate
-                fitted = {
-                    "data": first.data,
-                    "backbone": wanted.backbone or first.spec.backbone,
-                    "set": {"eps": first.spec.settings.eps} | wanted.set,
-                }
-                seed = (wanted.seeds or Study.model_fields["surrogate"].default.seeds)[0]
-                surrogate = self._training(study, wanted.model_copy(update=fitted), seed, overrides)
+        first = trainings[0]
         label = " ".join([first.spec.method_name, *(f"{key}={value}" for key, value in row.set.items())])
         # In the papers' own studies, a row's `set` is what makes it the published variant.
         expected = {"seed", *(row.set.keys() - overrides.keys() if shipped else ())}
         changes = first.spec.changes if study.published and not self.params.miniature else {}
         differences = [f"{key}={value}" for key, value in changes.items() if key not in expected]
-        return Line(row.label or label, row.published, differences, trainings, surrogate)
+        return Line(row.label or label, row.published, differences, trainings)
 
-    def _training(self, study: Study, row: Row, seed: int, overrides: dict[str, Any]) -> Training:
+    def _imported_line(self, study: Study, row: ImportedRow, overrides: dict[str, Any]) -> Line:
+        data, backbone = self._data_and_backbone(study, row)
+        recipe, given = self._recipe(study.recipe)
+        given |= study.set | ({} if row.eps is None else {"eps": row.eps}) | overrides
+        radius = {"eps": given["eps"]} if "eps" in given else {}
+        spec = resolve("standard", None, recipe, CUSTOM, radius | {"miniature": self.params.miniature is not None})
+        spec = replace(spec, method_name=IMPORTED, backbone=spelled(backbone, pretrained=None))
+        return Line(row.label or row.path.stem, None, [], [Training(data, spec, {}, row)])
+
+    def _surrogate(self, study: Study, target: Training, overrides: dict[str, Any]) -> Training:
+        wanted, spec = study.surrogate, target.spec
+        inherited = {"eps": spec.settings.eps}
+        if wanted.backbone is None and from_library(spec.backbone):
+            inherited["pretrained"] = "." in spec.backbone  # the name then says which weights
+        fitted = {"data": target.data, "backbone": wanted.backbone or spec.backbone, "set": inherited | wanted.set}
+        seed = (wanted.seeds or Study.model_fields["surrogate"].default.seeds)[0]
+        return self._training(study, wanted.model_copy(update=fitted), seed, overrides)
+
+    def _data_and_backbone(self, study: Study, row: Row | ImportedRow) -> tuple[str, str]:
         data, backbone = row.data or study.data, row.backbone or study.backbone
         if data is None or backbone is None:
             raise FastatError(f"set {'backbone' if data else 'data'}, for this row or for its study")
-        data = known("data set", data, [*DATASETS, *self.sources])
+        return known("data set", data, [*DATASETS, *self.sources]), backbone
+
+    def _training(self, study: Study, row: Row, seed: int, overrides: dict[str, Any]) -> Training:
+        data, backbone = self._data_and_backbone(study, row)
         recipe, given = self._recipe(row.recipe or study.recipe)
         given |= study.set | row.set | overrides
         if "seed" in given:
@@ -153,7 +205,8 @@ class Experiment:
         given["seed"] = seed
         spec = resolve(row.method, backbone, recipe, name, given)
         if self.params.miniature:
-            given |= self.params.miniature.model_dump(exclude={"test_images", "seeds"}) | {"miniature": True}
+            unused = {"test_images", "seeds"} | ({"width"} if spec.backbone not in BACKBONES else set())
+            given |= self.params.miniature.model_dump(exclude=unused) | {"miniature": True}
             given |= {key: MINIATURE_INTERVAL for key in ("check_every", "monitor_every") if spec.flat().get(key)}
             spec = resolve(row.method, backbone, recipe, name, given)
         if data in DATASETS:
@@ -182,21 +235,14 @@ def _check_recipe(recipe: Mapping[str, Any]) -> None:
     Settings.parse(base.on(CUSTOM) | given)
 
 
-def _sources(params: Params) -> dict[str, Path]:
+def _sources(params: Params) -> dict[str, Source]:
     sources = {}
-    for name, path in params.sources.items():
+    for written, source in params.sources.items():
+        name = written
         with suppress(FastatError):  # any other name is the user's own data
-            name = known("data set", name, DATASETS)
-        if path:
-            sources[name] = Path(path).expanduser()
+            name = known("data set", written, DATASETS)
+        if source and name in sources:
+            raise FastatError(f"sources.{written}: {name} is given twice")
+        if source:
+            sources[name] = source
     return sources
-
-
-def _require_distinct(lines: list[Line]) -> None:
-    seen = set()
-    for line in lines:
-        first = line.trainings[0]
-        key = line.label, first.data, first.spec.backbone, first.spec.settings.eps
-        if key in seen:
-            raise FastatError(f"two rows are both '{line.label}'; give one a `label`")
-        seen.add(key)

@@ -1,0 +1,1 @@
+"""Weights from other people's code, and for it."""
