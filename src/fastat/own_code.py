@@ -116,8 +116,8 @@ def _root(module: str) -> Path:
     if _file(Path.cwd(), module):
         return Path.cwd()
     spec = PathFinder.find_spec(module.partition(".")[0])
-    for place in (spec.submodule_search_locations or [spec.origin]) if spec else ():
-        if place and _file(Path(place).parent, module):
+    for place in (spec.submodule_search_locations or [str(spec.origin)]) if spec else ():
+        if _file(Path(place).parent, module):
             return Path(place).parent
     raise FastatError(f"there is no {module.replace('.', '/')}.py in {Path.cwd()}, and no such installed module")
 

@@ -64,7 +64,7 @@ def network_of(contents: Contents, wanted: Collection[str]) -> Contents:
     return Contents(tensors, stated)
 
 
-def _load(path: Path) -> tuple[object, dict[str, Any]]:
+def _load(path: Path) -> tuple[Any, dict[str, Any]]:
     if not path.is_file():
         raise FastatError("no such file")
     try:

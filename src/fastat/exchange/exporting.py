@@ -30,7 +30,7 @@ def export_weights(weights: Path, out: Path, factory: str | None = None) -> None
 
 def _export_program(model: Classifier, out: Path) -> None:
     model.layout = torch.contiguous_format  # a graph fixes its strides, which must suit any batch
-    model.to(memory_format=model.layout).requires_grad_(False)  # type: ignore[call-overload]
+    model.to(memory_format=model.layout).requires_grad_(False)
     example = torch.zeros(2, *model.architecture.shape)
     try:
         program = torch.export.export(model, (example,), dynamic_shapes=({0: torch.export.Dim.DYNAMIC},))
