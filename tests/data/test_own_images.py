@@ -123,6 +123,7 @@ def test_the_size_is_as_given_or_follows_the_images(source, out, sizes, size, sh
         write_classes(source, {str(number): 2}, sides, seed=number)
     record = prepare(None, source, out, size=size)
     assert (record.shape[1:], record.resized, "resized to" in record.summary()) == (shape, resized, resized)
+    assert record.size == size
 
 
 @pytest.mark.parametrize("cores", [1, 2])

@@ -55,7 +55,7 @@ def prepare(
             else:
                 record, splits = _arranged(sources.read(name, source, size, Path(scratch)))
             record.identity = record.source_identity = wanted
-            record.source = str(source) if source else None
+            record.source, record.size = str(source) if source else None, size
             if name:
                 record.name = name
                 record.partial = not _verify(record, DATASETS[name], partial=partial and source is not None)

@@ -41,5 +41,6 @@ class DatasetRecord(Document, DataRef):
     mean: list[float]  # of the training split, per channel, for pixels in [0, 1]
     std: list[float]
     source: str | None = None  # the local copy, as the user wrote it
+    size: int | None = None  # the side that the user asked for, which is part of the identity
     stream_root: str | None = None  # where the image files are, if they are decoded while training
     source_identity: str | None = None  # differs from `identity` where an unnamed source proved to be a pinned data set
