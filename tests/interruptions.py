@@ -1,32 +1,33 @@
 """Stop real training runs part-way, and compare what runs leave behind."""
 
-import itertools
 import os
 import resource
 import signal
 import sys
 from contextlib import contextmanager
+from unittest.mock import patch
 
 import pytest
 import tiny
-from torch.optim.optimizer import register_optimizer_step_post_hook
 
 import fastat
 from fastat.cli import main
 from fastat.errors import Interrupted
 from fastat.formats.run import CHECKS_FILE, METRICS_FILE, RUN_FILE, SELECTION_FILE, Check, Epoch, RunRecord, Selection
+from fastat.training.loop import Loop
 
 
 @contextmanager
-def at_update(number, action):
-    """Call `action` with the optimiser, straight after its so-manyth update."""
-    count = itertools.count(1)
+def at_step(number, action):
+    """Call `action` with the loop, straight after the run's so-manyth step."""
+    train_on = Loop.train_on
 
-    def hook(optimiser, args, kwargs):
-        if next(count) == number:
-            action(optimiser)
+    def watched(loop, batch):
+        train_on(loop, batch)
+        if loop.clock.step == number:
+            action(loop)
 
-    with register_optimizer_step_post_hook(hook):
+    with patch.object(Loop, "train_on", watched):
         yield
 
 
@@ -37,9 +38,8 @@ def train(folder, method="fgsm-mep", **changes):
 
 def train_until(step, folder, method="fgsm-mep", *, by=signal.SIGTERM, **changes):
     """Train until a signal arrives during `step`. With `by=None`, another rank gets the signal."""
-    updates = (step - saved_step(folder)) * tiny.eventful(method).get("replays", 1)
     stop = KeyboardInterrupt if by == signal.SIGINT else Interrupted
-    with at_update(updates, lambda _: by and signal.raise_signal(by)), pytest.raises(stop):
+    with at_step(step, lambda _: by and signal.raise_signal(by)), pytest.raises(stop):
         train(folder, method, **changes)
     assert saved_step(folder) == step
 
@@ -50,7 +50,7 @@ def saved_step(folder):
 
 def outcome(folder):
     """All that a finished run has computed: the checksums of its weights, and every figure but its times."""
-    times = {"time": True, "save_seconds": True} | {
+    times = {"time": True, "save_seconds": True, "compile_seconds": True} | {
         cost: {"seconds"} for cost in ("training", "detector", "validation")
     }
     return {

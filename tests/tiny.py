@@ -68,6 +68,7 @@ def network(*, batch_norm=True, dropout=0.0, classes=CLASSES):
 def eventful(method):
     """Settings under which a method's resets and checks all occur within SETTINGS' few steps."""
     wanted = {"reset_every": 2, "check_every": 1, "check_size": 3, "threshold": 0, "replays": 2, "steps": 2}
+    wanted |= {"refresh_every": 2}
     return SETTINGS | {key: value for key, value in wanted.items() if key in METHODS[method].model_fields}
 
 

@@ -17,11 +17,12 @@ from fastat.training.ranks import join
 def final_state(method, folder, ranks, module=None, **changes):
     loop = tiny.make_loop(method, module, ranks=ranks, **tiny.eventful(method) | changes)
     epochs = tiny.finish(loop, folder).epochs
-    state = loop.state_dict()
+    state, counted = loop.state_dict(), method != "liet"  # each rank makes LIET's passes on grey images
     figures = [
-        [epoch.loss, epoch.attack_success, epoch.delta_l2, epoch.val_pgd10, epoch.training.forward] for epoch in epochs
+        [epoch.loss, epoch.attack_success, epoch.delta_l2, epoch.val_pgd10, epoch.training.forward * counted]
+        for epoch in epochs
     ]
-    return {key: state[key] for key in ("model", "memory", "notes")}, figures
+    return {key: state[key] for key in ("model", "average", "memory", "notes")}, figures
 
 
 @tiny.float64()
@@ -30,15 +31,19 @@ def without_chance(method, folder, ranks):
     with (
         patch.object(Ball, "uniform", lambda ball, x, generator=None: ball.eps * (1000 * x + 1).sin()),
         patch("fastat.methods.guided.signs", lambda x: (1000 * x + 1).sin().sign()),
+        patch.object(torch, "rand_like", lambda x: (3 * x + 1).sin().abs()),
+        patch.object(torch, "randn_like", lambda x: (1000 * x + 1).sin()),
     ):
-        return final_state(method, folder, ranks, tiny.network(batch_norm=False), eps=16 / 255)
+        return final_state(
+            method, folder, ranks, tiny.network(batch_norm=False), eps=0.5 if method == "aaer" else 16 / 255
+        )
 
 
 def main(folder):
     ranks, findings = join("cpu"), {}
     for method in METHODS:
         findings[method] = {
-            "ordinary": final_state(method, folder / "scratch", ranks),
+            "ordinary": final_state(method, folder / "scratch", ranks, average=0.9, precision="bf16"),
             "without chance": without_chance(method, folder / "scratch", ranks),
         }
         train(folder / method / "whole", method)

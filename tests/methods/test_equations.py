@@ -55,6 +55,26 @@ CASES = {
     ),
     "fastadv-w": ("fastadv-w", {"check_every": 2}, eq.FastAdvW, {"s": 2}),
     "fastadv-w 4-8": ("fastadv-w", {"check_every": 2} | HALF, eq.FastAdvW, {"s": 2} | HALF),
+    "fastadv-w smoothed": ("fastadv-w", {"check_every": 2, "confidence": 0.7}, eq.FastAdvW, {"s": 2, "q": 0.7}),
+    "averaged": ("fgsm-rs", {"average": 0.5}, eq.FgsmRs, {"tau": 0.5}),  # its warm-up ends after 8 steps
+    "free-at averaged": ("free-at", {"average": 0.5}, eq.Free, {"tau": 0.5}),
+    "n-fgsm": ("n-fgsm", {}, eq.NFgsm, {}),
+    "aaer": ("aaer", WIDE, eq.Aaer, WIDE),
+    "aaer on fgsm-rs": ("aaer", {"variant": "fgsm-rs"} | WIDE, eq.Aaer, {"rs": True} | WIDE),
+    "elle": ("elle", {}, eq.Elle, {"lam": 1000}),
+    "atas": ("atas", {"reset_every": 3}, eq.Atas, {"period": 3, "c": 0.01}),
+    "atas, flatter": ("atas", {"half_norm": 0.3}, eq.Atas, {"period": 10, "c": 0.3}),
+    "fgsm-pgk": ("fgsm-pgk", {}, eq.Pgk, {"usual_tau": 0.999}),
+    "fgsm-pgk, past its warm-up": ("fgsm-pgk", {"average": 0.2}, eq.Pgk, {"usual_tau": 0.2}),
+    "fgsm-uap": ("fgsm-uap", {}, eq.Uap, {}),
+    "liet": ("liet", {"refresh_every": 2, "regulariser": 10}, eq.Liet, {"period": 2, "lam": 10}),
+    "trades": ("trades", {}, eq.Trades, {}),
+}
+BRANCHES = {  # that a case must reach
+    "aaer": {"skipped", "one term", "both terms"},
+    "atas": {"shortest"},
+    "atas, flatter": {"between", "longest"},
+    "fgsm-pgk, past its warm-up": {"averaged", "frozen"},
 }
 
 
@@ -71,9 +91,9 @@ def record(loop):
     updates, update = [], type(loop.update).__call__
 
     class Recording(type(loop.update)):
-        def __call__(self, ctx, batch, lr):
-            step = update(self, ctx, batch, lr)
-            memory = {name: memory.rows.clone() for name, memory in ctx.memory.items()}
+        def __call__(self, ctx, batch):
+            step = update(self, ctx, batch)
+            memory = {name: tensor.clone() for name, tensor in loop.state_dict()["memory"].items()}
             updates.append(Update(batch, step, tiny.snapshot(loop.model.network), memory))
             return step
 
@@ -115,6 +135,7 @@ def test_run_follows_the_equations(case, tmp_path):
     history = tiny.finish(loop, tmp_path)
 
     sizes = {"epochs": EPOCHS, "batches": BATCHES, "images": IMAGES, "batch_size": 8}
+    sizes |= {"classes": tiny.CLASSES, "originals": loop.sets.train.images / 255}
     reference = equations(tiny.network(), **sizes, accuracies=cycle(ACCURACIES), **{"eps": EPS} | constants)
     updates = iter(recorded)
     assert len(history.epochs) == EPOCHS
@@ -130,6 +151,9 @@ def test_run_follows_the_equations(case, tmp_path):
         assert (epoch.epoch, epoch.step, epoch.lr, epoch.eps) == pytest.approx((number + 1, reference.t, lr, eps))
     assert next(updates, None) is None
     assert_equal_in_float64(loop.model.network.state_dict(), reference.net.state_dict())
+    assert reference.met >= BRANCHES.get(case, set())
+    last = loop.journal.kept["last"]
+    assert_equal_in_float64(last, reference.net.state_dict() | (reference.average if reference.tau else {}))
 
 
 @tiny.float64()

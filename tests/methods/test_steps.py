@@ -24,6 +24,11 @@ PASSES = [
     ("fgsm-rs", {"regulariser": 10}, 2, 3),
     *[(method, {}, 2, 3) for method in ("fgsm-bp", "fgsm-ep", "fgsm-mep")],
     *[(method, BARE, 2, 2) for method in ("fgsm-bp", "fgsm-ep", "fgsm-mep")],
+    *[(method, {}, 2, 2) for method in ("n-fgsm", "aaer", "atas")],
+    *[(method, {}, 2, 3) for method in ("fgsm-pgk", "fgsm-uap")],
+    ("liet", {}, 2 + 4 / 21, 3 + 4 / 21),  # and a grey image for each class
+    ("elle", {}, 5, 5),
+    ("trades", {}, 13, 12),
 ]
 
 
@@ -36,7 +41,7 @@ def train_epoch(loop):
 def test_passes_per_image_are_as_published(method, settings, forward, backward, tmp_path):
     loop = tiny.make_loop(method, epochs=1, **settings)
     (epoch,) = tiny.finish(loop, tmp_path).epochs
-    assert (epoch.training.forward, epoch.training.backward) == (21 * forward, 21 * backward)
+    assert (epoch.training.forward, epoch.training.backward) == (round(21 * forward), round(21 * backward))
 
 
 @pytest.mark.parametrize("method", METHODS)
@@ -87,16 +92,18 @@ class Waits(TorchDispatchMode):
 @pytest.mark.parametrize("precision", ["fp32", "fp16"])
 @pytest.mark.parametrize("method", METHODS)
 def test_an_ordinary_step_reads_nothing_from_the_device(method, precision):
-    loop = tiny.make_loop(method, **tiny.eventful(method) | {"precision": precision, "clip_norm": 1})
+    extras = {"clip_norm": 1, "average": 0.9} | ({"schedule": "one-cycle"} if precision == "fp16" else {})
+    loop = tiny.make_loop(method, **tiny.eventful(method) | {"precision": precision} | extras)
     batches, found = loop.feed.epoch(0, 0), set()
     loop.train_on(next(batches))
     with Copies(found), Waits(found):
+        loop.train_on(next(batches))
         loop.train_on(next(batches))
     # The SVD behind the nuclear norm reads its own status back.
     assert found == ({"_linalg_svd"} if method == "nuat" else set())
 
 
-@pytest.mark.parametrize("method", ["fgsm-ga", "fgsm-mep"])
+@pytest.mark.parametrize("method", ["fgsm-ga", "fgsm-mep", "fgsm-pgk"])
 @pytest.mark.parametrize("scale", [0, 1e-17, 1e-19, 1e-20, 1e-21, 1e-30])
 def test_vanishing_input_gradients_leave_everything_finite(method, scale):
     module = nn.Sequential(nn.Flatten(), nn.Linear(48, tiny.CLASSES))

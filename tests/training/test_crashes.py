@@ -19,7 +19,7 @@ SETTINGS = ["epochs=8", "train_limit=80", "batch_size=4", "val_size=10", "width=
 def start(digits):
     """Starts the command in a new process. These fork from one that has imported torch, which saves seconds each."""
     context, started = multiprocessing.get_context("forkserver"), []
-    context.set_forkserver_preload(["fastat.training.train", "fastat.cli", "torch._dynamo", "pytest"])
+    context.set_forkserver_preload(["fastat.training.train", "fastat.cli", "pytest"])
 
     def start(folder, *, save_every=0, largest_file=None):
         arguments = ["train", "--data", digits, "--method", "fgsm-mep", "--backbone", "small-cnn", "--out", folder]

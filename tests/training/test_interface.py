@@ -1,5 +1,8 @@
 """`fastat.train` and `fastat.load_model`, as a user calls them."""
 
+import subprocess
+import sys
+
 import pytest
 import tiny
 import torch
@@ -48,6 +51,17 @@ def test_loaded_weights_bring_their_normalisation(digits, tmp_path):
     assert not any(module.training for module in model.modules())
     last = Epoch.read_lines(tmp_path / "metrics.jsonl")[-1]
     assert int((model(images / 255).argmax(1) == labels).sum()) / len(labels) == last.val_clean > 0.3
+
+
+def test_training_on_the_cpu_never_imports_the_compiler(digits, tmp_path):
+    """That import takes about a second."""
+    script = (
+        "import sys, fastat\n"
+        "fastat.train(sys.argv[1], method='fgsm-mep', backbone='small-cnn', out=sys.argv[2], device='cpu', epochs=1,"
+        " train_limit=8, val_size=4, average=0.9, clip_norm=1)\n"
+        "assert 'torch._dynamo' not in sys.modules"
+    )
+    subprocess.run([sys.executable, "-c", script, digits, tmp_path], check=True)
 
 
 def test_damaged_weights_are_refused(tmp_path):

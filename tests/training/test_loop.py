@@ -3,7 +3,7 @@
 import pytest
 import tiny
 import torch
-from interruptions import at_update, outcome, train
+from interruptions import at_step, outcome, train
 
 import fastat
 from fastat.formats.run import RUN_FILE, RunRecord
@@ -148,10 +148,10 @@ def test_a_diverging_run_stops_with_advice(method, tmp_path):
 
 @pytest.mark.parametrize("step", [4, 9])
 def test_weights_spoilt_after_a_finite_loss_are_never_saved(step, tmp_path):
-    def spoil(optimiser):
-        optimiser.param_groups[0]["params"][0].detach().fill_(torch.nan)
+    def spoil(loop):
+        loop.update.weights[0].detach().fill_(torch.nan)
 
-    with at_update(step, spoil), pytest.raises(fastat.FastatError, match="not finite"):
+    with at_step(step, spoil), pytest.raises(fastat.FastatError, match="not finite"):
         fit(tiny.images(), "fgsm-rs", "small-cnn", None, tiny.SETTINGS, tmp_path, device="cpu", save_every=0)
     assert all(tensor.isfinite().all() for tensor in load_state(tmp_path)["model"].values())
     record = RunRecord.read(tmp_path / RUN_FILE)

@@ -43,7 +43,7 @@ def test_a_signal_to_one_rank_stops_both_and_resuming_changes_no_weight(method, 
 
 
 def test_uneven_shards_match_one_process(method, findings, tmp_path):
-    """Each epoch's last batch splits into 3 and 2. GradAlign, NuAT and FGSM-MEP have terms that span a whole batch."""
+    """Each epoch's last batch splits into 3 and 2. Many methods have terms that span a whole batch."""
     tiny.assert_equal_in_float64(
         findings[0][method]["without chance"], two_ranks.without_chance(method, tmp_path, tiny.ALONE)
     )

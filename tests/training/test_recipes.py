@@ -1,8 +1,11 @@
 """Defaults are the published settings."""
 
 import pytest
+from study_folder import ROOT
 
 from fastat.config.spec import resolve
+from fastat.methods.registry import METHODS
+from fastat.workflow.studies import Experiment
 
 SHARED = {"batch_size": 128, "momentum": 0.9, "weight_decay": 5e-4, "eps": 8 / 255, "select_on": "validation"}
 CIFAR = {"crop": 4, "flip": True, "width": 64}
@@ -11,6 +14,9 @@ LI = SHARED | CIFAR | {"epochs": 100, "lr": 0.1, "schedule": "step", "drops": [0
 PGI = {"step_ratio": 1, "confidence": 0.6, "regulariser": 10}
 MEP = JIA | PGI | {"decay": 0.3}
 DETECTOR = {"check_every": 20, "check_size": 128}
+TRIANGLE = SHARED | {"epochs": 30, "schedule": "cyclic", "lr": 0.2, "peak": 0.5, "average": None}
+BENCHMARK = SHARED | {"epochs": 100, "schedule": "one-cycle", "lr": 0.1, "average": 0.9995, "select_from": "both"}
+PGK = JIA | {"average": 0.999, "select_from": "average"}
 
 PUBLISHED = {
     ("fgsm-mep", "cifar10"): MEP | CIFAR | {"reset_every": 40, "clip_norm": None},
@@ -24,6 +30,16 @@ PUBLISHED = {
     ("fastadv-plus", "cifar10"): LI | DETECTOR | {"threshold": 0.1},
     ("fastadv-plus", "cifar100"): LI | DETECTOR | {"threshold": 0.05},
     ("fastadv-w", "tiny-imagenet"): LI | DETECTOR | {"threshold": 0.05, "switch": 0.7},
+    ("n-fgsm", "cifar10"): TRIANGLE,
+    ("aaer", "cifar10"): TRIANGLE,
+    ("elle", "cifar10"): TRIANGLE,
+    ("atas", "cifar10"): SHARED | {"epochs": 30, "drops": [24 / 30, 28 / 30], "reset_every": 10, "warm_up": 5 / 30},
+    ("fgsm-pgk", "cifar10"): PGK | {"freeze_at": 0.82, "reset_every": 10},
+    ("fgsm-pgk", "cifar100"): PGK
+    | {"confidence": 0.8, "regulariser": 1, "decay": 0.1, "freeze_at": 0.9, "reset_every": 40},
+    ("fgsm-uap", "cifar10"): BENCHMARK,
+    ("liet", "cifar10"): BENCHMARK | {"regulariser": 100, "refresh_every": 20},
+    ("trades", "cifar10"): {"epochs": 76, "drops": [74 / 76], "weight_decay": 2e-4},
 }
 
 
@@ -35,3 +51,12 @@ def test_defaults(method, data):
 
 def test_the_printed_equations_never_reset_the_prior():
     assert resolve("fgsm-mep", "resnet18", None, "cifar100", {"equations": "paper"}).method.reset_every is None
+
+
+def test_one_study_compares_all_methods_apart_from_the_papers(monkeypatch):
+    monkeypatch.chdir(ROOT)
+    experiment = Experiment({})
+    specs = [line.trainings[0].spec for line in experiment.studies["all-methods"].lines]
+    assert {spec.method_name for spec in specs} == METHODS.keys() - {"fastadv"}  # which differs by its recipe alone
+    assert {(spec.recipe, spec.settings.select_from) for spec in specs} == {("fastat-benchmark", "both")}
+    assert "all-methods" not in experiment.named(["all_tables", "all_figures"])

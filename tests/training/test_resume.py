@@ -14,6 +14,7 @@ from fastat.training.state import STATE_FILE, load_state, save_state
 CASES = {method: (method, {}) for method in METHODS} | {
     "bf16": ("fgsm-mep", {"precision": "bf16"}),
     "fp16": ("fgsm-mep", {"precision": "fp16"}),
+    "averaged": ("fgsm-rs", {"average": 0.9, "select_from": "both"}),
     "dropout": ("fgsm-rs", {"backbone": tiny.network(dropout=0.5), "monitor_every": 2}),
 }
 
@@ -74,6 +75,12 @@ def test_a_run_from_other_hardware_is_refused(field, tmp_path):
     state["journal"]["history"] = history.model_dump_json()
     save_state(tmp_path, state)
     with pytest.raises(fastat.FastatError, match="cannot resume on 1 × cpu in fp32"):
+        train(tmp_path)
+
+
+def test_the_state_of_an_older_fastat_is_refused(tmp_path):
+    save_state(tmp_path, {"format": 1})
+    with pytest.raises(fastat.FastatError, match="made by an older fastat"):
         train(tmp_path)
 
 

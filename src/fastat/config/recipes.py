@@ -45,4 +45,19 @@ RECIPES = {
         "Li 2020, FastAdv: 30 epochs, the rate climbing to 0.2 over 12",
         _LI | {"epochs": 30, "schedule": "cyclic", "lr": 0.2},
     ),
+    "triangle": Recipe(
+        "N-FGSM, AAER and ELLE: 30 epochs, the rate climbing to 0.2 over 15",
+        _LI | {"epochs": 30, "schedule": "cyclic", "lr": 0.2, "peak": 0.5},
+    ),
+    "huang": Recipe("ATAS: 30 epochs, drops after 24 and 28", _LI | {"epochs": 30, "drops": [24 / 30, 28 / 30]}),
+    "zhang": Recipe(
+        "TRADES: 76 epochs, a drop for the last 2, weight decay 2e-4",
+        _LI | {"epochs": 76, "drops": [74 / 76], "weight_decay": 2e-4, "normalise": False},
+    ),
+    "fastat-benchmark": Recipe(
+        "The FastAT Benchmark: 100 epochs of one cycle; the better of the weights and their average",
+        _LI
+        | {"schedule": "one-cycle", "peak": 0.3, "drops": [], "normalise": False}
+        | {"average": 0.9995, "select_from": "both"},
+    ),
 }

@@ -16,9 +16,9 @@ class Settings(Strict):
     epochs: Count
     batch_size: Annotated[Count, Field(ge=2)]  # over all ranks
     lr: Positive  # the highest rate
-    schedule: Literal["step", "cyclic"]
+    schedule: Literal["step", "cyclic", "one-cycle"]
     drops: list[Share]  # step: the rate falls tenfold at these fractions of the run
-    peak: Share  # cyclic: the rate climbs from 0 until this fraction of the run, then falls to 0
+    peak: Share  # cyclic and one-cycle: the rate climbs until this fraction of the run, then falls
     momentum: Annotated[Share, Field(lt=1)]
     weight_decay: NonNegative
     crop: Whole  # pixels of zero padding for the random crop
@@ -33,9 +33,12 @@ class Settings(Strict):
     pretrained: bool = False  # start a torchvision or timm backbone from its published weights
     early_eps: Radius | None = None
     clip_norm: Positive | None = None  # of all weight gradients together
+    average: Annotated[Share, Field(gt=0, lt=1)] | None = None  # the decay of a running average of the weights
+    select_from: Literal["average", "both"] = "average"  # with an average: whether unaveraged weights can be best too
     train_limit: Count | None = None
     val_size: Whole | None = None  # held out; if unset, a tenth of the training split, and at most 1,000
     select_on: Literal["validation", "test"] = "validation"
     monitor_every: Whole = 0  # batches between extra checks, which only observe
     precision: Literal["auto", "fp32", "bf16", "fp16"] = "auto"
+    compile: Literal["auto", "eager", "graphs", "full"] = "auto"  # on a GPU; `full` adds torch.compile to graphs
     miniature: bool = False  # labels every result as not to be published

@@ -47,10 +47,14 @@ class Epoch(Document):
     detector: Cost  # validation that the method itself asks for: part of its training time
     validation: Cost  # all other validation
     save_seconds: float
+    compile_seconds: float = 0.0  # compiling and capturing steps on a GPU
+    averaged: bool = False  # whether val_clean and val_pgd10 are of the averaged weights
+    unaveraged_clean: float | None = None  # beside those, with select_from=both
+    unaveraged_pgd10: float | None = None
 
 
 class Check(Document):
-    """One line of checks.jsonl: accuracy on one random validation batch, within an epoch."""
+    """One line of checks.jsonl: accuracy on one random validation batch, within an epoch. Never averaged."""
 
     KIND = "check record"
 
@@ -62,7 +66,7 @@ class Check(Document):
     clean: float
     pgd10: float
     fgsm: float | None  # the monitor alone measures it
-    phase: str  # what the method did in the step before: "fgsm" or "pgd" for FastAdv+, else ""
+    phase: str  # what the method did in the step before, such as "fgsm" or "pgd" for FastAdv+; "" if it never varies
 
 
 class Event(Record):
@@ -71,6 +75,13 @@ class Event(Record):
     epoch: int
     accuracy: float  # validation PGD-10 at the event
     peak: float  # and its highest value before
+
+
+class Rollback(Record):
+    """The method returned to earlier weights. The schedule went on."""
+
+    step: int
+    to_step: int
 
 
 class Hardware(Record):
@@ -88,6 +99,7 @@ class Candidate(Record):
     split: Literal["validation", "test"]
     images: int
     score: float  # PGD-10 accuracy on those images
+    averaged: bool = False  # whether it holds the running average of the weights
 
 
 class RunRecord(Document):
@@ -111,8 +123,11 @@ class RunRecord(Document):
     total_steps: int
     step: int = 0  # the last one saved
     finished: bool = False
-    train_seconds: float = 0.0  # steps and detector; validation and saving are apart
+    train_seconds: float = 0.0  # steps and detector; validation, saving and compilation are apart
+    compile_seconds: float = 0.0
+    compiled: Literal["eager", "graphs", "full"] = "eager"  # what the `compile` setting came to, at the latest start
     events: list[Event] = []
+    rollbacks: list[Rollback] = []
     candidates: dict[str, Candidate] = {}  # "best", "last", and "recovered" after a first recovery
 
     @property

@@ -10,13 +10,13 @@ from fastat.methods.toolkit.method import Method, Step
 from fastat.values import Count, Share
 
 
-class FastAdv(FgsmRs):
+class FastAdv(FgsmRs, capturable=True):
     """FGSM-RS on a short cyclic schedule (Li 2020)."""
 
     recipe: ClassVar[str] = "li-cyclic"
 
 
-class FastAdvPlus(Method):
+class FastAdvPlus(Method, capturable=True):
     """FGSM-RS that turns to PGD for a few batches whenever validation accuracy drops (Li 2020)."""
 
     recipe: ClassVar[str] = "li"
@@ -38,16 +38,15 @@ class FastAdvPlus(Method):
         return "pgd" if ctx.notes["previous"] > ctx.notes["current"] + self.threshold else "fgsm"
 
     def step(self, ctx: Context, batch: Batch) -> Step:
-        if self.phase(ctx) == "pgd":
-            return PgdAt().step(ctx, batch)
-        return (FgsmRs() if self.random_start else FgsmAt()).step(ctx, batch)
+        kind = PgdAt if ctx.phase == "pgd" else FgsmRs if self.random_start else FgsmAt
+        return kind(confidence=self.confidence).step(ctx, batch)
 
     def after_batch(self, ctx: Context) -> None:
         if ctx.clock.step % self.check_every == 0:
             ctx.notes.update(previous=ctx.notes["current"], current=ctx.check(self.check_size))
 
 
-class FastAdvW(FastAdvPlus):
+class FastAdvW(FastAdvPlus, capturable=True):
     """FastAdv+ as a warm-up, then PGD training (Li 2020)."""
 
     def phase(self, ctx: Context) -> str:

@@ -6,11 +6,11 @@ from typing import Any
 from torch import Tensor
 
 from fastat.methods.toolkit.context import Batch, Context
-from fastat.methods.toolkit.method import Method, Step, cross_entropy
+from fastat.methods.toolkit.method import Method, Step
 from fastat.values import Count
 
 
-class FreeAt(Method):
+class FreeAt(Method, capturable=True):
     """Replay each batch; one backward pass updates both weights and perturbation (Shafahi 2019)."""
 
     replays: Count = 8
@@ -33,4 +33,4 @@ class FreeAt(Method):
         def advance(gradient: Tensor) -> None:
             ctx.memory["delta"][batch.row] = ctx.ball.clip(delta.detach() + ctx.ball.eps * gradient.sign())
 
-        return Step(cross_entropy(logits, batch.y), point.detach() - batch.x, logits, also=(delta, advance))
+        return Step(self.loss(logits, batch.y), point.detach() - batch.x, logits, also=(delta, advance))

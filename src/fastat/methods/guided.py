@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from fastat.methods.toolkit.context import Batch, Context
-from fastat.methods.toolkit.method import Method, Step, cross_entropy
+from fastat.methods.toolkit.method import Method, Step
 from fastat.threat import box, signs
 from fastat.values import NonNegative
 
@@ -16,30 +16,35 @@ class Guided(Method):
     def penalty(self, ctx: Context, batch: Batch, clean: Tensor, perturbed: Tensor) -> Tensor:
         """The weighted distance between two batches of logits."""
 
+    def phase(self, ctx: Context) -> str:
+        return "guided" if ctx.clock.batch % 2 else "unguided"
+
     def step(self, ctx: Context, batch: Batch) -> Step:
         x, y, eps = batch.x, batch.y, ctx.ball.eps
         with torch.no_grad():
             reference = ctx.net(x)
         eta = box(x, eps / 2 * signs(x)).requires_grad_()
         noisy = ctx.net.inference(x + eta)
-        objective = cross_entropy(noisy, y)
-        if ctx.clock.batch % 2:
+        objective = self.loss(noisy, y)
+        if ctx.phase == "guided":
             objective = objective + self.penalty(ctx, batch, reference, noisy)
         delta = ctx.ball.ascend(x, eta.detach(), ctx.net.gradient(objective, eta), eps)
         logits = ctx.net(x + delta)
         clean = ctx.net(x)
-        return Step(cross_entropy(clean, y) + self.penalty(ctx, batch, clean, logits), delta, logits)
+        return Step(self.loss(clean, y) + self.penalty(ctx, batch, clean, logits), delta, logits)
 
 
-class Gat(Guided):
+class Gat(Guided, capturable=True):
     """Guided adversarial training: the squared distance between softmax outputs (Sriramanan 2020)."""
 
     regulariser: NonNegative = 10.0
     boost: NonNegative = 4.0  # multiplies the regulariser from the second drop of the rate
 
+    def dials(self, ctx: Context) -> dict[str, float]:
+        return {"weight": self.regulariser * (self.boost if ctx.clock.drops_passed >= 2 else 1)}
+
     def penalty(self, ctx: Context, batch: Batch, clean: Tensor, perturbed: Tensor) -> Tensor:
-        weight = self.regulariser * (self.boost if ctx.clock.drops_passed >= 2 else 1)
-        return weight * (clean.softmax(1) - perturbed.softmax(1)).square().sum(1).mean()
+        return ctx.dials["weight"] * (clean.softmax(1) - perturbed.softmax(1)).square().sum(1).mean()
 
 
 class Nuat(Guided):

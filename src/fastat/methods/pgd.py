@@ -1,11 +1,11 @@
 """Multi-step adversarial training."""
 
 from fastat.methods.toolkit.context import Batch, Context
-from fastat.methods.toolkit.method import Method, Step, fit, loss_gradient
+from fastat.methods.toolkit.method import Method, Step
 from fastat.values import Count, Positive
 
 
-class PgdAt(Method):
+class PgdAt(Method, capturable=True):
     """Train on PGD examples (Madry 2018, as in Rice 2020)."""
 
     steps: Count = 10
@@ -15,5 +15,5 @@ class PgdAt(Method):
         alpha = (self.step_ratio or 1 / min(self.steps, 4)) * ctx.ball.eps
         delta = ctx.ball.random_start(batch.x)
         for _ in range(self.steps):
-            delta = ctx.ball.ascend(batch.x, delta, loss_gradient(ctx, batch, delta), alpha)
-        return fit(ctx, batch, delta)
+            delta = ctx.ball.ascend(batch.x, delta, self.loss_gradient(ctx, batch, delta), alpha)
+        return self.fit(ctx, batch, delta)

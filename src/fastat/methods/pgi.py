@@ -6,7 +6,7 @@ from typing import Any, ClassVar, Literal
 import torch
 from torch import Tensor
 
-from fastat.methods.fgsm import FgsmRs
+from fastat.methods.fgsm import FgsmRs, Trace
 from fastat.methods.toolkit.context import Batch, Context
 from fastat.threat import signs
 from fastat.values import Count, NonNegative, Positive, Share
@@ -32,11 +32,11 @@ class PriorGuided(FgsmRs):
         else:
             ctx.memory["prior"].reset(lambda like: ctx.ball.clip(self.step_ratio * ctx.ball.eps * signs(like)))
 
-    def gap(self, logits: Tensor, start_logits: Tensor) -> Tensor:
-        return super().gap(logits, start_logits) * (logits.shape[1] if self.equations == "paper" else 1)
+    def gap(self, ctx: Context, logits: Tensor, start_logits: Tensor) -> Tensor:
+        return super().gap(ctx, logits, start_logits) * (logits.shape[1] if self.equations == "paper" else 1)
 
 
-class FgsmBp(PriorGuided):
+class FgsmBp(PriorGuided, capturable=True):
     """FGSM-PGI, starting from the previous batch's perturbations (Jia 2022)."""
 
     def setup(self, ctx: Context) -> None:
@@ -49,11 +49,11 @@ class FgsmBp(PriorGuided):
     def start(self, ctx: Context, batch: Batch) -> Tensor:
         return ctx.memory["prior"][batch.row]
 
-    def keep(self, ctx: Context, batch: Batch, eta: Tensor, gradient: Tensor, delta: Tensor) -> None:
-        ctx.memory["prior"][batch.row] = delta
+    def keep(self, ctx: Context, batch: Batch, trace: Trace) -> None:
+        ctx.memory["prior"][batch.row] = trace.delta
 
 
-class FgsmEp(PriorGuided):
+class FgsmEp(PriorGuided, capturable=True):
     """FGSM-PGI, starting from each image's perturbation of the previous epoch (Jia 2022)."""
 
     reset_every: Count | None = 40  # epochs
@@ -65,7 +65,7 @@ class FgsmEp(PriorGuided):
         return super().defaults(data, given) | ({"reset_every": 10} if data in ("cifar100", "tiny-imagenet") else {})
 
     def setup(self, ctx: Context) -> None:
-        ctx.remember("prior", per="image")
+        ctx.remember("prior", per="image", holds="perturbations")
 
     def resets(self, ctx: Context) -> bool:
         return ctx.clock.epoch % (self.reset_every or ctx.clock.epochs) == 0
@@ -77,31 +77,36 @@ class FgsmEp(PriorGuided):
     def start(self, ctx: Context, batch: Batch) -> Tensor:
         return ctx.memory["prior"][batch.index]
 
-    def keep(self, ctx: Context, batch: Batch, eta: Tensor, gradient: Tensor, delta: Tensor) -> None:
-        ctx.memory["prior"][batch.index] = delta
+    def keep(self, ctx: Context, batch: Batch, trace: Trace) -> None:
+        ctx.memory["prior"][batch.index] = trace.delta
 
 
-class FgsmMep(FgsmEp):
+class FgsmMep(FgsmEp, capturable=True):
     """FGSM-PGI, with each image's prior driven by the momentum of all its earlier gradients (Jia 2022)."""
 
     decay: Share = 0.3
 
     def setup(self, ctx: Context) -> None:
         super().setup(ctx)
-        ctx.remember("momentum", per="image")
+        ctx.remember("momentum", per="image", holds="gradients")
 
     def start_epoch(self, ctx: Context) -> None:
         super().start_epoch(ctx)
         if self.resets(ctx):
             ctx.memory["momentum"].reset(torch.zeros_like)
 
-    def keep(self, ctx: Context, batch: Batch, eta: Tensor, gradient: Tensor, delta: Tensor) -> None:
-        if self.equations == "paper":
-            direction = gradient.sign()
-        else:
-            gradient = gradient * batch.share  # of the whole batch's mean loss
-            norm = ctx.whole(batch, gradient.abs().sum((1, 2, 3))).sum()
-            direction = gradient / norm.clamp_min(torch.finfo(norm.dtype).tiny)
-        momentum = self.decay * ctx.memory["momentum"][batch.index] + direction
+    def direction(self, ctx: Context, batch: Batch, trace: Trace) -> Tensor:
+        """What this step adds to the momentum."""
+        return trace.gradient.sign() if self.equations == "paper" else over_batch_norm(ctx, batch, trace.gradient)
+
+    def keep(self, ctx: Context, batch: Batch, trace: Trace) -> None:
+        momentum = self.decay * ctx.memory["momentum"][batch.index] + self.direction(ctx, batch, trace)
         ctx.memory["momentum"][batch.index] = momentum
-        ctx.memory["prior"][batch.index] = ctx.ball.ascend(batch.x, eta, momentum, self.step_ratio * ctx.ball.eps)
+        ctx.memory["prior"][batch.index] = self.move(ctx, batch.x, trace.eta, momentum)
+
+
+def over_batch_norm(ctx: Context, batch: Batch, gradient: Tensor) -> Tensor:
+    """`gradient` over its L1 norm, which is one scalar for the whole batch."""
+    gradient = gradient * batch.share  # of the whole batch's mean loss
+    norm = ctx.whole(batch, gradient.abs().sum((1, 2, 3))).sum()
+    return gradient / norm.clamp_min(torch.finfo(norm.dtype).tiny)

@@ -3,11 +3,11 @@
 import torch
 
 from fastat.methods.toolkit.context import Batch, Context
-from fastat.methods.toolkit.method import Method, Step, fit
+from fastat.methods.toolkit.method import Method, Step
 
 
-class Standard(Method):
+class Standard(Method, capturable=True):
     """Ordinary training on clean images."""
 
     def step(self, ctx: Context, batch: Batch) -> Step:
-        return fit(ctx, batch, torch.zeros_like(batch.x))
+        return self.fit(ctx, batch, torch.zeros_like(batch.x))

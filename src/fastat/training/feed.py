@@ -62,8 +62,11 @@ class Feed:
         generator = torch.Generator().manual_seed(derive_seed(settings.seed, "order", epoch))
         order = torch.randperm(len(self.split), generator=generator)
         plan = [batch[ranks.rank :: ranks.count] for batch in order.split(self.sizes)[start:]]
-        indices = torch.cat(plan).to(ranks.device).split([len(part) for part in plan])
         seed = derive_seed(settings.seed, "augmentation", epoch)
         images = self.split.batches(plan, crop=settings.crop, flip=settings.flip, seed=seed)
-        for x, index, size in zip(images, indices, self.sizes[start:], strict=True):
-            yield Batch(to_pixels(x.contiguous()), self.labels[index], index, self.rows[: len(index)], size)
+        mine, lengths = torch.cat(plan), [len(part) for part in plan]
+        table = self.split.windows(mine, crop=settings.crop, flip=settings.flip, seed=seed)
+        indices = mine.to(ranks.device).split(lengths)
+        windows = [None] * len(plan) if table is None else table.to(ranks.device).split(lengths)
+        for x, index, size, window in zip(images, indices, self.sizes[start:], windows, strict=True):
+            yield Batch(to_pixels(x.contiguous()), self.labels[index], index, self.rows[: len(index)], size, window)

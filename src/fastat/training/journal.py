@@ -1,5 +1,6 @@
 """What a run has measured so far, and the checkpoints that it keeps."""
 
+from contextlib import nullcontext
 from pathlib import Path
 from typing import Any
 
@@ -16,12 +17,14 @@ from fastat.formats.run import (
     Cost,
     Epoch,
     Event,
+    Rollback,
     RunRecord,
     candidate_path,
 )
 from fastat.models.classifier import Classifier
 from fastat.models.weights import save_weights
 from fastat.progress import console
+from fastat.training.average import Average
 from fastat.training.collapse import judge
 
 
@@ -32,6 +35,7 @@ class Costs(Record):
     detector: Cost = Cost()
     validation: Cost = Cost()
     saving: Cost = Cost()
+    compiling: Cost = Cost()
 
 
 class History(Record):
@@ -43,32 +47,44 @@ class History(Record):
 
 
 class Journal:
-    def __init__(self, run: RunRecord, model: Classifier, *, speaks: bool) -> None:
-        self.history, self.model, self.speaks = History(run=run), model, speaks
+    def __init__(self, run: RunRecord, model: Classifier, average: Average | None, *, speaks: bool) -> None:
+        self.history, self.model, self.average, self.speaks = History(run=run), model, average, speaks
         self.kept: dict[str, dict[str, Tensor]] = {}
 
     def add_check(self, check: Check) -> None:
         self.history.checks.append(check)
         epoch = -(-check.step // self.history.run.steps_per_epoch)
         seen = Candidate(epoch=epoch, step=check.step, split="validation", images=check.images, score=check.pgd10)
-        self._watch(seen, check.eps)
+        if self.average is None:  # else the run is judged by its average, which checks do not measure
+            self._watch(seen, check.eps)
+
+    def add_rollback(self, step: int, to_step: int) -> None:
+        self.history.run.rollbacks.append(Rollback(step=step, to_step=to_step))
+        self._say(f"rollback at step {step}, to the weights of step {to_step}")
 
     def add_epoch(self, epoch: Epoch, images: int) -> None:
-        """Record an epoch that was validated on so many images. Of equal scores, the later one is best."""
+        """Record an epoch that was validated on so many images. A tie goes to the later epoch, then to the average."""
         run = self.history.run
         self.history.epochs.append(epoch)
-        run.train_seconds += epoch.training.seconds + epoch.detector.seconds
+        seconds = epoch.training.seconds + epoch.detector.seconds
+        run.train_seconds += seconds
+        run.compile_seconds += epoch.compile_seconds
+        remarks = " (averaged)" * epoch.averaged
+        compiling = f", and {epoch.compile_seconds:.1f} s compiling" if epoch.compile_seconds else ""
         self._say(
             f"epoch {epoch.epoch}/{run.settings['epochs']}  loss {epoch.loss:.3f}  clean {epoch.val_clean:.1%}  "
-            f"pgd-10 {epoch.val_pgd10:.1%}  {epoch.training.seconds + epoch.detector.seconds:.1f} s"
+            f"pgd-10 {epoch.val_pgd10:.1%}{remarks}  {seconds:.1f} s{compiling}"
         )
         split = run.settings["select_on"]
-        seen = Candidate(epoch=epoch.epoch, step=epoch.step, split=split, images=images, score=epoch.val_pgd10)
+        score, averaged = epoch.val_pgd10, epoch.averaged
+        seen = Candidate(epoch=epoch.epoch, step=epoch.step, split=split, images=images, score=score, averaged=averaged)
         attacked = epoch.delta_l2 > 0 and epoch.eps == run.settings["eps"]
         self._watch(seen, run.settings["eps"], fit=max(1 - epoch.attack_success, 0) * attacked)
-        best = run.candidates.get("best")
-        if epoch.selectable and (best is None or seen.score >= best.score):
-            self._keep("best", seen)
+        better, best = seen, run.candidates.get("best")
+        if epoch.unaveraged_pgd10 is not None and epoch.unaveraged_pgd10 > seen.score:
+            better = seen.model_copy(update={"score": epoch.unaveraged_pgd10, "averaged": False})
+        if epoch.selectable and (best is None or better.score >= best.score):
+            self._keep("best", better)
         if epoch.step == run.total_steps:
             self._keep("last", seen)
 
@@ -85,7 +101,8 @@ class Journal:
 
     def _keep(self, name: str, seen: Candidate) -> None:
         self.history.run.candidates[name] = seen
-        self.kept[name] = {key: torch.clone(tensor) for key, tensor in self.model.network.state_dict().items()}
+        with self.average.in_model() if self.average and seen.averaged else nullcontext():
+            self.kept[name] = {key: torch.clone(tensor) for key, tensor in self.model.network.state_dict().items()}
 
     def _say(self, line: str) -> None:
         if self.speaks:

@@ -1,31 +1,37 @@
 """The training loop. It knows no method by name."""
 
+import copy
 import signal
 import time
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
+from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 from typing import Any, Literal
 
 import torch
 
-from fastat.attacks.losses import wrong
 from fastat.attacks.registry import FGSM, PGD_10
 from fastat.config.spec import RunSpec
+from fastat.data.splits import TensorSplit
 from fastat.errors import FastatError, Interrupted
 from fastat.files import derive_seed
 from fastat.formats.run import Check, Cost, Epoch, RunRecord
-from fastat.hardware import reseed, synchronize
+from fastat.hardware import reseed
 from fastat.methods.toolkit.context import Batch, Context
 from fastat.models.classifier import Classifier
 from fastat.progress import progress
 from fastat.threat import Ball
+from fastat.training.average import Average
+from fastat.training.compiling import choose_level, compile_model
 from fastat.training.feed import Feed, Sets
+from fastat.training.graphs import Graphs, Recorder
 from fastat.training.journal import Costs, Journal
 from fastat.training.pacing import Pacer
 from fastat.training.ranks import Ranks
-from fastat.training.schedule import learning_rate, make_clock, training_ball
+from fastat.training.schedule import make_clock, training_ball
 from fastat.training.state import STATE_FILE, save_state
+from fastat.training.stepper import Stepper
+from fastat.training.stopwatch import Stopwatch
 from fastat.training.update import Updater
 from fastat.training.validation import Validator
 
@@ -35,29 +41,37 @@ MONITOR_IMAGES = 128
 
 class Loop:
     def __init__(self, spec: RunSpec, model: Classifier, sets: Sets, feed: Feed, ranks: Ranks, run: RunRecord):
-        self.settings, self.method = spec.settings, spec.method
+        settings, method = spec.settings, spec.method
+        self.settings, self.method = settings, method
         self.model, self.sets, self.feed, self.ranks = model, sets, feed, ranks
-        self.clock = make_clock(self.settings, len(feed.sizes))
-        self.update = Updater(model, self.method, self.settings, run.hardware.precision, ranks)
+        self.clock, self.stopwatch = make_clock(settings, len(feed.sizes)), Stopwatch(ranks.device)
+        self.update = Updater(model, method, settings, run.hardware.precision, ranks)
+        self.average = None if settings.average is None else Average(model, settings.average)
+        self.stepper = Stepper(method, self.update, self.average)
+        self.totals, self.level = self.stepper.totals, choose_level(spec, ranks, len(sets.train))
         self.validator = Validator(model, model.architecture.classes, ranks)
-        self.journal = Journal(run, model, speaks=ranks.first)
+        self.journal = Journal(run, model, self.average, speaks=ranks.first)
+        self.healthy: dict[str, Any] | None = None  # what a rollback returns to
         self.ctx = Context(
             net=self.update.net,
-            ball=training_ball(self.settings, self.clock),
+            ball=training_ball(settings, self.clock),
             clock=self.clock,
             device=ranks.device,
             shape=sets.train.shape,
+            classes=model.architecture.classes,
             images=len(sets.train),
-            batch_size=self.settings.batch_size,
+            batch_size=settings.batch_size,
             largest_batch=max(feed.sizes),
+            largest_eps=max(settings.eps, settings.early_eps or 0),
+            crop=settings.crop if isinstance(sets.train, TensorSplit) else None,
+            compact=settings.precision != "fp32",
+            average=settings.average,
             check=lambda images: self._check("detector", images),
+            keep_weights=self._keep_weights,
+            roll_back=self._roll_back,
             sum_ranks=ranks.sum,
         )
-        self.method.setup(self.ctx)
-        # Sums over this epoch's images: loss, misclassified examples and perturbation norms.
-        self.totals = torch.zeros(3, dtype=torch.float64, device=ranks.device)
-        self.lr, self.phase = 0.0, ""  # of the latest step
-        self.since = time.perf_counter()
+        method.setup(self.ctx)
 
     @property
     def costs(self) -> Costs:
@@ -67,7 +81,7 @@ class Loop:
         """Train from the clock's step to the end, saving into `folder` on the way."""
         clock, run = self.clock, self.journal.history.run
         pacer.start(sum(memory.rows.nbytes for memory in self.ctx.memory.values()))
-        self.since = time.perf_counter()
+        self.start()
         with progress(run.method, clock.total, clock.step, shown=self.ranks.first) as advance:
             while clock.step < clock.total:
                 for batch in self.feed.epoch(clock.epoch, clock.batch):
@@ -81,6 +95,17 @@ class Loop:
             self.journal.publish(folder)
             (folder / STATE_FILE).unlink(missing_ok=True)
 
+    def start(self) -> None:
+        """Start the stopwatch, and set up the fast path on a GPU. Call it once, after any resume."""
+        self.stopwatch.charge(Cost())
+        if self.level != "eager":
+            self.stepper.graphs = Graphs(Recorder(), lambda: self._apart(self.costs.compiling))
+        if self.level == "full":
+            with self._apart(self.costs.compiling):
+                self.stepper.compiled = compile_model(self.ctx.net, self.ranks.device)
+            self.level = "graphs" if self.stepper.compiled is None else "full"
+        self.journal.history.run.compiled = self.level
+
     def train_on(self, batch: Batch) -> None:
         """An ordinary step. Nothing in it reads from the device."""
         ctx, clock, device = self.ctx, self.clock, self.ranks.device
@@ -89,13 +114,7 @@ class Loop:
             reseed(device, self._seed("epoch"))
             self.method.start_epoch(ctx)
         reseed(device, self._seed("step", self.ranks.rank))
-        self.lr, self.phase = learning_rate(self.settings, clock), self.method.phase(ctx)
-        updates = self.method.updates_per_batch()
-        for _ in range(updates):
-            step = self.update(ctx, batch, self.lr)
-            with torch.no_grad():
-                fooled, norms = wrong(step.logits, batch.y), step.delta.flatten(1).norm(dim=1)
-                self.totals += torch.stack([step.loss * len(batch.y), fooled.sum(), norms.sum()]).double() / updates
+        self.stepper(ctx, batch)
         clock.step += 1
 
     def _observe(self) -> None:
@@ -126,24 +145,41 @@ class Loop:
                 clean=clean,
                 pgd10=pgd10,
                 fgsm=fgsm[0] if fgsm else None,
-                phase=self.phase,
+                phase=self.ctx.phase,
             )
         )
         return pgd10
 
+    def _keep_weights(self) -> None:
+        self._require_finite(self.update.weights)
+        self.healthy = copy.deepcopy(self.stepper.learned()) | {"step": self.clock.step}
+
+    def _roll_back(self) -> None:
+        if self.healthy is None:
+            raise RuntimeError("ctx.roll_back() needs an earlier ctx.keep_weights()")
+        self.stepper.restore(self.healthy)
+        self.journal.add_rollback(self.clock.step, self.healthy["step"])
+
+    def _validate(self) -> list[float]:
+        """Clean and PGD-10 accuracy of what the model holds, on all images that selection goes by."""
+        split, ball, seed = self.sets.selection, Ball(self.settings.eps), self._seed("validation")
+        return self.validator.accuracies(split, torch.arange(len(split)), [PGD_10], ball, seed, self.costs.validation)
+
     def _end_epoch(self) -> None:
-        split, costs = self.sets.selection, self.costs
+        costs, both = self.costs, self.average and self.settings.select_from == "both"
         self._pool()
-        with self._apart(costs.validation) as cost:
-            everything, ball = torch.arange(len(split)), Ball(self.settings.eps)
-            clean, pgd10 = self.validator.accuracies(split, everything, [PGD_10], ball, self._seed("validation"), cost)
+        with self._apart(costs.validation):
+            with self.average.in_model() if self.average else nullcontext():
+                clean, pgd10 = self._validate()
+            self.ranks.share_buffers(self.model)
+            unaveraged_clean, unaveraged_pgd10 = self._validate() if both else (None, None)
         self._pool_costs()
         loss, success, norm = (self.totals / len(self.sets.train)).tolist()
         epoch = Epoch(
             epoch=self.clock.epoch,
             step=self.clock.step,
             time=time.time(),
-            lr=self.lr,
+            lr=self.stepper.lr,
             eps=self.ctx.ball.eps,
             loss=loss,
             attack_success=success,
@@ -155,8 +191,12 @@ class Loop:
             detector=costs.detector,
             validation=costs.validation,
             save_seconds=costs.saving.seconds,
+            compile_seconds=costs.compiling.seconds,
+            averaged=self.average is not None,
+            unaveraged_clean=unaveraged_clean,
+            unaveraged_pgd10=unaveraged_pgd10,
         )
-        self.journal.add_epoch(epoch, len(split))
+        self.journal.add_epoch(epoch, len(self.sets.selection))
         self.journal.history.costs = Costs()
         self.totals.zero_()
 
@@ -164,14 +204,14 @@ class Loop:
         stop, due = self.ranks.any(pacer.signal is not None, pacer.due(self.clock.batch == 0))
         if not (stop or due):
             return
-        self._charge(self.costs.training)
+        self.stopwatch.charge(self.costs.training)
         self._pool()
         self.journal.history.run.step = self.clock.step
         if self.ranks.first:
             save_state(folder, self.state_dict())
             self.journal.publish(folder)
         self.ranks.any(False)  # no rank leaves before the state is on disk
-        pacer.saved(self._charge(self.costs.saving))
+        pacer.saved(self.stopwatch.charge(self.costs.saving))
         if pacer.signal == signal.SIGINT:
             raise KeyboardInterrupt
         if stop:
@@ -198,38 +238,29 @@ class Loop:
             passes = self.ranks.sum(torch.tensor([cost.forward, cost.backward])) * self.ranks.first
             cost.forward, cost.backward = passes.tolist()
 
-    def _charge(self, cost: Cost) -> float:
-        """Add the seconds since the last charge to `cost`."""
-        synchronize(self.ranks.device)
-        before, self.since = self.since, time.perf_counter()
-        cost.seconds += self.since - before
-        return self.since - before
-
-    @contextmanager
-    def _apart(self, cost: Cost) -> Iterator[Cost]:
-        self._charge(self.costs.training)
-        yield cost
-        self._charge(cost)
+    def _apart(self, cost: Cost) -> AbstractContextManager[Cost]:
+        return self.stopwatch.apart(cost, otherwise=self.costs.training)
 
     def _seed(self, *purpose: object) -> int:
         return derive_seed(self.settings.seed, self.clock.step, *purpose)
 
     def state_dict(self) -> dict[str, Any]:
         """Random numbers are not in it: they follow from the seed and the step."""
-        return {
-            "model": self.model.state_dict(),
-            "update": self.update.state_dict(),
-            "memory": {name: memory.rows for name, memory in self.ctx.memory.items()},
+        return self.stepper.learned() | {
+            "healthy": self.healthy,
+            "scaler": self.update.scaler.state_dict(),
+            "memory": {name: memory.rows for name, memory in self.ctx.memory.items()} | self.ctx.shared,
             "notes": self.ctx.notes,
             "totals": self.totals,
             "journal": self.journal.state_dict(),
         }
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
-        self.model.load_state_dict(state["model"])
-        self.update.load_state_dict(state["update"])
-        for name, memory in self.ctx.memory.items():
-            memory.rows.copy_(state["memory"][name])
+        self.stepper.restore(state)
+        self.healthy = state["healthy"]
+        self.update.scaler.load_state_dict(state["scaler"])
+        for name, tensor in self.state_dict()["memory"].items():
+            tensor.copy_(state["memory"][name])
         self.ctx.notes = state["notes"]
         self.journal.load_state_dict(state["journal"])
         self.clock.step = self.journal.history.run.step

@@ -42,8 +42,8 @@ class Ranks:
         """Give every rank the rows that the others have written."""
         for rows, written in memory.blocks() if self.count > 1 else ():
             changed = self.sum(written.int()).nonzero()[:, 0]
-            mine = written[changed].view(-1, *[1] * (rows.ndim - 1))
-            rows[changed] = self.sum(rows[changed].where(mine, 0))
+            content = rows.flatten(1).view(torch.uint8)  # no backend adds up int16, and each row has one author
+            content[changed] = self.sum(content[changed] * written[changed, None])
         memory.written.zero_()
 
 

@@ -1,4 +1,6 @@
-"""The learning rate and the radius over a run."""
+"""The learning rate, the momentum and the radius over a run."""
+
+import math
 
 import numpy as np
 
@@ -17,8 +19,28 @@ def make_clock(settings: Settings, steps_per_epoch: int) -> Clock:
 def learning_rate(settings: Settings, clock: Clock) -> float:
     if settings.schedule == "step":
         return settings.lr * 0.1**clock.drops_passed
-    # Read at the middle of the step, so that no step has a rate of 0.
-    return float(np.interp((clock.step + 0.5) / clock.total, [0, settings.peak, 1], [0, settings.lr, 0]))
+    if settings.schedule == "cyclic":
+        return settings.lr * _climbed(settings, clock)
+    foot = 1 / 25 if _done(clock) < settings.peak else 1 / 25e4  # as in torch's OneCycleLR
+    return settings.lr * (foot + (1 - foot) * _eased(_climbed(settings, clock)))
+
+
+def cycled_momentum(settings: Settings, clock: Clock) -> float:
+    """For one-cycle: it falls as the rate climbs. A setting of 0.9 goes from 0.95 to 0.85 and back."""
+    swing = min(settings.momentum, 1 - settings.momentum)
+    return settings.momentum + swing * (0.5 - _eased(_climbed(settings, clock)))
+
+
+def _done(clock: Clock) -> float:
+    return (clock.step + 0.5) / clock.total  # at the middle of the step, so that no step has a rate of 0
+
+
+def _climbed(settings: Settings, clock: Clock) -> float:
+    return float(np.interp(_done(clock), [0, settings.peak, 1], [0, 1, 0]))
+
+
+def _eased(share: float) -> float:
+    return (1 - math.cos(math.pi * share)) / 2
 
 
 def training_ball(settings: Settings, clock: Clock) -> Ball:

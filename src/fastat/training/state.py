@@ -11,7 +11,7 @@ from fastat.errors import FastatError
 from fastat.files import atomic
 
 STATE_FILE = "resume.pt"
-FORMAT = 1
+FORMAT = 2
 
 
 def save_state(folder: Path, state: dict[str, Any]) -> None:
@@ -33,6 +33,8 @@ def load_state(folder: Path) -> dict[str, Any] | None:
         if isinstance(error, OSError) and error.errno != errno.EINVAL:  # which a seek in a truncated file gives
             raise
         raise FastatError(f"{path} is damaged; delete it to train this run from its start") from None
-    if state["format"] != FORMAT:
+    if state["format"] < FORMAT:
+        raise FastatError(f"{path} is of another run, made by an older fastat; delete it to train this one")
+    if state["format"] > FORMAT:
         raise FastatError(f"{path} has format version {state['format']}, which needs a newer fastat")
     return state

@@ -1,6 +1,6 @@
-"""One weight update: the method's step, the backward pass and SGD."""
+"""One weight update: the method's step, the backward pass and the optimiser."""
 
-from typing import Any
+from typing import Any, cast
 
 import torch
 from torch import nn
@@ -10,6 +10,7 @@ from fastat.hardware import DTYPES, Precision
 from fastat.methods.toolkit.context import Batch, Context
 from fastat.methods.toolkit.method import Method, Step
 from fastat.methods.toolkit.net import Net
+from fastat.training.optimiser import Optimiser
 from fastat.training.ranks import Ranks
 
 
@@ -27,20 +28,15 @@ class _WholeStep(nn.Module):
 class Updater:
     def __init__(self, model: nn.Module, method: Method, settings: Settings, precision: Precision, ranks: Ranks):
         self.settings, self.ranks = settings, ranks
-        self.weights = [parameter for parameter in model.parameters() if parameter.requires_grad]
-        self.optimiser = torch.optim.SGD(
-            self.weights, settings.lr, settings.momentum, weight_decay=settings.weight_decay, fused=True
-        )
-        for weight in self.weights if settings.momentum else ():
-            # The fused kernel would leave these uninitialised if fp16 overflowed in the first step.
-            self.optimiser.state[weight]["momentum_buffer"] = torch.zeros_like(weight)
+        self.optimiser = Optimiser(model, settings)
+        self.weights = self.optimiser.weights
         self.scaler = torch.GradScaler(ranks.device.type, enabled=precision == "fp16")
         self.net = Net(model, DTYPES[precision], self.scaler if precision == "fp16" else None)
         self.whole_step: nn.Module = _WholeStep(model, method)
         if ranks.count > 1:
             self.whole_step = nn.parallel.DistributedDataParallel(self.whole_step, gradient_as_bucket_view=True)
 
-    def __call__(self, ctx: Context, batch: Batch, lr: float) -> Step:
+    def __call__(self, ctx: Context, batch: Batch) -> Step:
         step: Step = self.whole_step(lambda: (ctx, batch))  # a closure, which DistributedDataParallel leaves alone
         leaves = [step.also[0]] if step.also else []
         # Ranks' gradients are averaged; the weight makes that the mean over images when shards are uneven.
@@ -50,18 +46,11 @@ class Updater:
             leaf, use = step.also
             assert leaf.grad is not None
             use(leaf.grad.nan_to_num())
+        optimiser = cast(torch.optim.Optimizer, self.optimiser)
+        self.scaler.unscale_(optimiser)
         if self.settings.clip_norm is not None:
-            self.scaler.unscale_(self.optimiser)
             nn.utils.clip_grad_norm_(self.weights, self.settings.clip_norm)
-        self.optimiser.param_groups[0]["lr"] = lr
-        self.scaler.step(self.optimiser)
+        self.scaler.step(optimiser)
         self.scaler.update()
         self.optimiser.zero_grad()
         return step
-
-    def state_dict(self) -> dict[str, Any]:
-        return {"optimiser": self.optimiser.state_dict(), "scaler": self.scaler.state_dict()}
-
-    def load_state_dict(self, state: dict[str, Any]) -> None:
-        self.optimiser.load_state_dict(state["optimiser"])
-        self.scaler.load_state_dict(state["scaler"])

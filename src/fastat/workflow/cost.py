@@ -14,8 +14,11 @@ from fastat.workflow.studies import Training
 FORWARD = {"small-cnn": 0.0056, "resnet18": 1.11, "preact-resnet18": 1.11, "wrn-34-10": 13.3, "resnet50": 2.6}
 # Forward-sized passes for each image and update. The update itself takes 3, and each attack step 2.
 PASSES = {"standard": 3, "free-at": 3, "fgsm-ckpt": 7, "fgsm-ga": 11, "gat": 9, "nuat": 9, "fastadv-w": 11}
+PASSES |= {"elle": 14, "fgsm-bp": 7, "fgsm-ep": 7, "fgsm-mep": 7, "fgsm-pgk": 7, "fgsm-uap": 7, "liet": 7}
+BESIDE_STEPS = {"pgd-at": 3, "trades": 7}  # for the methods that have `steps`
 SINGLE_STEP = 5
-PRIORS = {"fgsm-ep": 1, "fgsm-mep": 2}  # fp32 tensors kept for each training image
+# Image-sized tensors kept for each training image. That of ATAS is padded.
+PRIORS = {"fgsm-ep": 1, "fgsm-mep": 2, "fgsm-pgk": 2, "atas": 1.6}
 VALIDATION_PASSES, VALIDATION_IMAGES = 21, 1000  # PGD-10 after each epoch
 SURVIVORS = 0.5  # the share of images that an attack has to run to its end
 
@@ -53,9 +56,11 @@ def training_cost(training: Training) -> Cost:
     settings = spec.settings
     images = min(data.sizes["train"], settings.train_limit or data.sizes["train"])
     validated = data.sizes["test"] if settings.select_on == "test" else settings.val_size or VALIDATION_IMAGES
+    validated *= 2 if settings.average and settings.select_from == "both" else 1
     passes = settings.epochs * (images * _step_passes(spec) + validated * VALIDATION_PASSES)
-    priors = 2 * PRIORS.get(spec.method_name, 0) * 4 * images * math.prod(data.shape)  # a save copies them
-    memory = _memory_mb(data, "train") + priors // 10**6
+    image_bytes = math.prod(data.shape) * (4 if settings.precision == "fp32" else 2)
+    priors = PRIORS.get(spec.method_name, 0) * images * image_bytes
+    memory = _memory_mb(data, "train") + int(2 * priors / 10**6)  # a save copies them
     return Cost(passes * forward_gflop(spec, data), GPU_TRAINING_RATE, memory, settings.miniature)
 
 
@@ -78,7 +83,7 @@ def forward_gflop(spec: RunSpec, data: Dataset) -> float:
 
 def _step_passes(spec: RunSpec) -> int:
     steps = getattr(spec.method, "steps", None)
-    passes = 3 + 2 * steps if steps else PASSES.get(spec.method_name, SINGLE_STEP)
+    passes = BESIDE_STEPS.get(spec.method_name, 3) + 2 * steps if steps else PASSES.get(spec.method_name, SINGLE_STEP)
     return passes * spec.method.updates_per_batch()
 
 
