@@ -26,8 +26,9 @@ def test_all_tables_and_figures(folder, tmp_path, server_down):
     folder.run("snakemake", "all_tables", "all_figures", timeout=1500)
 
     experiment, page = Experiment({}), (folder.path / "results/report.html").read_text()
-    assert len(experiment.papers) == 20
-    for name in experiment.papers:
+    built = experiment.named(["all_tables", "all_figures"])
+    assert len(built) == 20
+    for name in built:
         study, made = experiment.studies[name], folder.path / "results" / name
         assert study.source.title.partition(":")[2][:12] in page
         for figure in study.source.figures:

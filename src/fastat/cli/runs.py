@@ -88,6 +88,6 @@ def select(
 
     for name, chosen in select(run, out).checkpoints.items():
         print(
-            f"{(out or run) / name}.safetensors: epoch {chosen.epoch}, "
+            f"{(out or run) / name}.safetensors: epoch {chosen.epoch}{', averaged weights' * chosen.averaged}, "
             f"pgd-10 {chosen.score:.1%} on {chosen.images:,} {chosen.split} images"
         )
