@@ -1,5 +1,7 @@
 """The step of every method on every backbone, against what its count of passes predicts.
 
+On a GPU, steps are replayed as graphs where they can be, and the bare passes are not.
+
 Usage: python benchmarks/methods.py [--batch-size 16] [--width 64] [--rounds 2] [--backbone NAME]...
 """
 
@@ -9,6 +11,7 @@ from collections.abc import Callable
 import torch
 from timing import DEVICE, as_in_training, in_turns, machine, stepper, training_loop
 
+from fastat.formats.run import Cost
 from fastat.methods.registry import METHODS
 from fastat.models.registry import BACKBONES
 from fastat.training.loop import Loop
@@ -33,7 +36,10 @@ def bare_passes(loop: Loop, batch_size: int) -> dict[str, Callable[[], object]]:
 
 def counted_passes(method: str) -> tuple[int, int, int, int]:
     """Forward passes, backward passes to the input and to the weights, and updates, in one step."""
-    loop = training_loop(method, "small-cnn", 4)
+    loop = training_loop(method, "small-cnn", 4, compile="eager")
+    step = stepper(loop)
+    step()  # the first of an epoch may do more
+    loop.costs.training = Cost()
     net, gradient, to_input = loop.update.net, loop.update.net.gradient, []
 
     def counting(*args: torch.Tensor, **options: bool) -> torch.Tensor:
@@ -41,7 +47,7 @@ def counted_passes(method: str) -> tuple[int, int, int, int]:
         return gradient(*args, **options)
 
     net.gradient = counting
-    stepper(loop)()
+    step()
     cost = loop.costs.training
     return cost.forward // 4, len(to_input), cost.backward // 4 - len(to_input), loop.method.updates_per_batch()
 

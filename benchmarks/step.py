@@ -4,11 +4,10 @@ Usage: python benchmarks/step.py [--width 64] [--batch-size 128] [--rounds 3]
 """
 
 import argparse
-import statistics
 from collections.abc import Callable
 
 import torch
-from timing import BATCHES, DEVICE, as_in_training, machine, random_images, seconds, stepper, training_loop
+from timing import BATCHES, DEVICE, duel, how, machine, random_images, stepper, training_loop
 from torch import nn
 from torch.nn import functional
 
@@ -45,30 +44,23 @@ def plain_stepper(model: nn.Module, batch_size: int) -> Callable[[], None]:
     return step
 
 
+def against_plain(width: int, batch_size: int, rounds: int, level: str = "full") -> tuple[float, float, str]:
+    """Seconds for a plain step and for fastat's, and how that ran. `full` is what a whole run gets on a GPU."""
+    loop = training_loop("fgsm-mep", "resnet18", batch_size, width=width, compile=level)
+    plain = plain_stepper(ResNet18(loop.model.architecture).to(DEVICE), batch_size)
+    return *duel(plain, stepper(loop), rounds, calls=32 if DEVICE.type == "cuda" else 2), how(loop)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--width", type=int, default=64)
     parser.add_argument("--batch-size", type=int, default=128)
     parser.add_argument("--rounds", type=int, default=3)
     options = parser.parse_args()
-    loop = training_loop("fgsm-mep", "resnet18", options.batch_size, width=options.width)
-    plain = plain_stepper(ResNet18(loop.model.architecture).to(DEVICE), options.batch_size)
-    ours, calls = stepper(loop), 32 if DEVICE.type == "cuda" else 2
-
-    def warmed(step: Callable[[], None]) -> float:
-        step()
-        return seconds(step, calls)
-
-    # Each runs in the allocator's and cuDNN's state that it would have alone, so every turn has its own warm-up.
-    plain_times, our_times = [], []
-    for _ in range(options.rounds):
-        plain_times.append(warmed(plain))
-        with as_in_training():
-            our_times.append(warmed(ours))
-    slow, fast = statistics.median(plain_times), statistics.median(our_times)
+    slow, fast, manner = against_plain(options.width, options.batch_size, options.rounds)
     print(f"{machine()}; ResNet-18 of width {options.width}, batch {options.batch_size}")
     print(f"plain loop  {slow:.3f} s a step")
-    print(f"fastat      {fast:.3f} s a step, in {loop.journal.history.run.hardware.precision}")
+    print(f"fastat      {fast:.3f} s a step, in {manner}")
     print(f"speed-up    {slow / fast:.2f}x")
 
 

@@ -21,6 +21,7 @@ from fastat.training.train import build_model
 
 DEVICE = choose_device("auto")
 BATCHES = 8  # in an epoch
+WARM_UP = 3 * BATCHES if DEVICE.type == "cuda" else 1  # calls; on a GPU, enough to capture each kind of step
 
 
 def random_images(count: int, side: int = 32, classes: int = 10) -> tuple[torch.Tensor, torch.Tensor]:
@@ -29,8 +30,10 @@ def random_images(count: int, side: int = 32, classes: int = 10) -> tuple[torch.
     return images, torch.arange(count) % classes
 
 
-def training_loop(method: str, backbone: str, batch_size: int, side: int = 32, **settings: Any) -> Loop:
-    data = random_images((BATCHES + 1) * batch_size, side)
+def training_loop(
+    method: str, backbone: str, batch_size: int, side: int = 32, images: int = 0, **settings: Any
+) -> Loop:
+    data = random_images((images or BATCHES * batch_size) + batch_size, side)
     spec = resolve(method, backbone, None, "custom", {"batch_size": batch_size, "val_size": batch_size} | settings)
     record, ranks = describe_tensors(data, None), Ranks(DEVICE)
     sets = divide(spec, TensorSplit(*data), None, DEVICE)
@@ -40,6 +43,7 @@ def training_loop(method: str, backbone: str, batch_size: int, side: int = 32, *
 
 def stepper(loop: Loop) -> Callable[[], None]:
     """One whole training step per call: batch, augmentation, attack, update and bookkeeping."""
+    loop.start()
     batches = (batch for epoch in itertools.count() for batch in loop.feed.epoch(epoch, 0))
     return lambda: loop.train_on(next(batches))
 
@@ -63,8 +67,34 @@ def seconds(work: Callable[[], object], calls: int = 1) -> float:
 def in_turns(works: Mapping[str, Callable[[], object]], rounds: int) -> dict[str, float]:
     """Median seconds per call. The contenders take turns after a warm-up, so that drift hits them alike."""
     calls = 16 if DEVICE.type == "cuda" else 1
-    times = [{name: seconds(work, calls) for name, work in works.items()} for _ in range(rounds + 1)][1:]
+    for work in works.values():
+        seconds(work, WARM_UP)
+    times = [{name: seconds(work, calls) for name, work in works.items()} for _ in range(rounds)]
     return {name: statistics.median(one[name] for one in times) for name in works}
+
+
+def duel(theirs: Callable[[], object], ours: Callable[[], object], rounds: int, calls: int) -> tuple[float, float]:
+    """Median seconds per call of another trainer and of fastat, taking turns.
+
+    Each runs in the allocator's and cuDNN's state that it would have alone, so every turn has its own warm-up.
+    """
+
+    def turn(work: Callable[[], object]) -> float:
+        seconds(work, WARM_UP)
+        return seconds(work, calls)
+
+    their_times, our_times = [], []
+    for _ in range(rounds):
+        their_times.append(turn(theirs))
+        with as_in_training():
+            our_times.append(turn(ours))
+    return statistics.median(their_times), statistics.median(our_times)
+
+
+def how(loop: Loop) -> str:
+    """The precision and the compilation that a started loop uses."""
+    run = loop.journal.history.run
+    return f"{run.hardware.precision}, compile={run.compiled}"
 
 
 def machine() -> str:
