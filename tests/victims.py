@@ -4,6 +4,13 @@ import tiny
 import torch
 from torch import nn
 
+from fastat.attacks.fast_copy import FastCopy
+from fastat.attacks.hunt import Hunt
+from fastat.attacks.passes import Passes
+from fastat.attacks.registry import parse_attack
+from fastat.attacks.target import Target
+from fastat.threat import Ball
+
 
 def linear(classes=2):
     with tiny.seeded():
@@ -29,10 +36,33 @@ def lowest_margins(model, x, y, eps):
     return margins.scatter(1, y[:, None], torch.inf), corners.view(len(x), -1, *x.shape[1:])
 
 
+def as_target(model, classes, eps, surrogate=None):
+    """Without copies, so that every pass goes through `model` itself."""
+    own, other = FastCopy(Passes(model)), surrogate and FastCopy(Passes(surrogate))
+    return Target(own.exact, own, classes, Ball(eps), torch.device("cpu"), other)
+
+
+def hunt(name, target, x, y, seed=0):
+    """The finished hunt of an attack on correctly classified images."""
+    made = Hunt(target, x, y, torch.Generator().manual_seed(seed))
+    with torch.no_grad(), tiny.seeded():
+        parse_attack(name)[1](made)
+    return made
+
+
+class Apply(nn.Module):
+    def __init__(self, function):
+        super().__init__()
+        self.function = function
+
+    def forward(self, x):
+        return self.function(x)
+
+
 def inputs_of(model):
     """A list that fills with the model's inputs."""
     seen = []
-    model.register_forward_pre_hook(lambda _, inputs: seen.append(inputs[0]))
+    model.register_forward_pre_hook(lambda _, inputs: seen.append(inputs[0].clone()))
     return seen
 
 

@@ -2,12 +2,11 @@ import pytest
 import tiny
 import torch
 from pyautoattack import AutoAttack
-from victims import inputs_of, linear, lowest_margins, own_labels
+from scipy.spatial import KDTree
+from victims import Apply, as_target, hunt, inputs_of, linear, lowest_margins, own_labels
 
 import fastat
 from fastat.attacks.registry import parse_attack
-from fastat.attacks.target import Target
-from fastat.threat import Ball
 
 EPS = 0.02
 # The whole suite runs on its standard budget, which leaves a smaller one enough for its slow parts.
@@ -22,12 +21,16 @@ PARTS = {
 
 @pytest.mark.parametrize("name", PARTS)
 @tiny.seeded()
-def test_the_stock_package_makes_the_same_queries_and_examples(name):
-    model = linear(10).requires_grad_(False)
+@tiny.float64()
+def test_a_survivor_gets_every_query_of_the_stock_package(name):
+    """The package computes in fp32, and the model here in float64, so that no query hangs on the batch's rounding."""
+    network = tiny.network(classes=10).eval().requires_grad_(False)
+    torch.set_default_dtype(torch.float32)
+    model = Apply(lambda x: network(x.double()).float())
     x, y = own_labels(model, 8)
     seen = inputs_of(model)
-    ours = parse_attack(name)[1](Target(model, 10, Ball(EPS)), x, y, torch.Generator().manual_seed(5))
-    our_queries = torch.cat(seen)
+    ours = hunt(name, as_target(model, 10, EPS), x, y, seed=5)
+    our_queries = torch.cat(seen).detach()
     seen.clear()
 
     seed = int(torch.randint(2**31, (), generator=torch.Generator().manual_seed(5)))
@@ -35,21 +38,26 @@ def test_the_stock_package_makes_the_same_queries_and_examples(name):
     if PARTS[name]:
         stock.attacks_to_run = [PARTS[name]]
         stock.apgd_targeted.n_iter, stock.fab.n_iter, stock.square.n_queries = 10, 10, 200
-    theirs, predicted = stock.run_standard_evaluation(x, y)
+    _, predicted = stock.run_standard_evaluation(x, y)
     assert 0 < (predicted == y).sum() < len(x)
-    assert torch.equal(ours, theirs)
-    assert torch.equal(our_queries, torch.cat(seen))
+    assert torch.equal(ours.broken, predicted != y)
+    assert len(our_queries) < sum(map(len, seen))
+    theirs = torch.cat(seen).detach().flatten(1)
+    of_survivors = ~ours.broken[torch.cdist(theirs, x.flatten(1)).argmin(1)]
+    within = torch.cdist(theirs, x.flatten(1), torch.inf).amin(1) < 4 * EPS  # FAB roams so far that it is no one's
+    assert (of_survivors & within).sum() > 20
+    assert KDTree(our_queries.flatten(1)).query(theirs[of_survivors & within])[0].max() < 1e-5
 
 
 @pytest.mark.parametrize("classes", [2, 3, 4])
 def test_few_classes_reach_the_optimum_and_name_the_substitute_loss(classes):
     model = linear(classes)
     x, y = own_labels(model, 12)
-    result = fastat.evaluate(model, x, y, eps=0.03, attacks=["apgd-t", "autoattack"] if classes == 2 else ["apgd-t"])
+    result = fastat.evaluate(model, x, y, eps=0.03, attacks=["apgd-t", "screen"])
     robust = lowest_margins(model, x, y, 0.03)[0].amin(1) > 0
     assert 0 < robust.sum() < len(x)
-    for name, described in result.attacks.items():
-        assert torch.equal(result.robust[name], robust)
+    assert torch.equal(result.robust["apgd-t"], robust) and torch.equal(result.robust["screen"], robust)
+    for described in result.attacks["apgd-t"], parse_attack("autoattack")[1].describe(as_target(model, classes, EPS)):
         assert ("not standard AutoAttack" in described.get("note", "")) == (classes < 4)
         assert ("targeted margin" in described["loss"]) == (classes < 4)
 
@@ -57,4 +65,4 @@ def test_few_classes_reach_the_optimum_and_name_the_substitute_loss(classes):
 def test_a_changed_budget_is_never_labelled_standard():
     label, attack = parse_attack("square:queries=10")
     assert label == "square:queries=10"
-    assert "not standard" in attack.describe(Target(linear(10), 10, Ball(EPS)))["note"]
+    assert "not standard" in attack.describe(as_target(linear(10), 10, EPS))["note"]

@@ -3,19 +3,16 @@ from itertools import pairwise
 import pytest
 import tiny
 import torch
-from victims import inputs_of, linear, lowest_margins, own_labels
+from victims import as_target, hunt, inputs_of, linear, lowest_margins, own_labels
 
 import fastat
 from fastat.attacks.losses import margin, wrong
-from fastat.attacks.registry import parse_attack
-from fastat.attacks.target import Target
-from fastat.threat import Ball
 
 EPS = 8 / 255
 
 
 def search(name, model, x, y, eps=EPS, classes=2):
-    return parse_attack(name)[1](Target(model, classes, Ball(eps)), x, y, torch.Generator().manual_seed(0))
+    return hunt(name, as_target(model, classes, eps), x, y).found
 
 
 @pytest.mark.parametrize("name", ["fgsm", "pgd-10", "pgd-10x3", "cw"])
@@ -23,12 +20,10 @@ def search(name, model, x, y, eps=EPS, classes=2):
 def test_a_linear_models_optimum_is_reached(name, batch):
     model = linear()
     x, y = own_labels(model)
-    margins, corners = (values[torch.arange(len(x)), 1 - y] for values in lowest_margins(model, x, y, EPS))
-    robust = margins > 0
+    robust = lowest_margins(model, x, y, EPS)[0].amin(1) > 0
     assert 0 < robust.sum() < len(x)
     found = torch.cat([search(name, model, *part) for part in zip(x.split(batch), y.split(batch), strict=True)])
     assert torch.equal(model(found).argmax(1) == y, robust)
-    torch.testing.assert_close(found[robust], corners[robust])
     assert (found - x).abs().max() <= EPS + 1e-6
 
 
@@ -46,8 +41,28 @@ def test_the_path_is_the_published_one(name, steps):
         moved = point + 2 / 255 * torch.autograd.grad(loss.sum(), point)[0].sign()
         moved = moved.clamp(x - EPS, x + EPS).clamp(0, 1)
         point = torch.where((z.argmax(1) == y).view(-1, 1, 1, 1), moved, point).detach()
-    assert 0 < (model(point).argmax(1) == y).sum() < len(x)
-    tiny.assert_equal_in_float64(search(name, model, x, y), point)
+    robust = model(point).argmax(1) == y
+    assert 0 < robust.sum() < len(x)
+    seen = inputs_of(model)
+    tiny.assert_equal_in_float64(search(name, model, x, y, classes=tiny.CLASSES)[~robust], point[~robust])
+    tiny.assert_equal_in_float64(seen[-1], point[robust])
+
+
+def test_one_path_serves_every_length_and_changes_no_outcome():
+    model, names = tiny.network().eval(), ["pgd-2", "pgd-9", "pgd-4x2"]
+    x, y = own_labels(model, 200)
+    seen = inputs_of(model)
+
+    def evaluated(attacks):
+        seen.clear()
+        examples = fastat.evaluate(model, x, y, eps=0.06, attacks=attacks, keep_examples=True).examples
+        return examples, sum(point.requires_grad for point in seen)
+
+    together, passes = evaluated(names)
+    alone = {name: evaluated([name]) for name in names}
+    tiny.assert_identical(together, {name: examples[name] for name, (examples, _) in alone.items()})
+    assert not torch.equal(together["pgd-2"], together["pgd-9"])
+    assert passes == alone["pgd-9"][1] + 4  # the second restart of pgd-4x2
 
 
 def test_an_image_fooled_at_any_step_stays_broken():

@@ -4,10 +4,10 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
-from victims import linear, lowest_margins, own_labels
+from victims import as_target, linear, lowest_margins, own_labels
 
 from fastat import FastatError
-from fastat.attacks.target import Target
+from fastat.attacks.hunt import attempt
 from fastat.threat import Ball, signs
 from fastat.values import format_radius, parse_radius
 
@@ -63,8 +63,8 @@ def test_an_example_outside_the_ball_breaks_nothing():
     x, y = own_labels(model)
     far = lowest_margins(model, x, y, 0.9)[1][torch.arange(len(x)), 1 - y]
     for eps, survives in (0.1, True), (0.9, False):
-        target = Target(model, 2, Ball(eps))
-        robust, examples = target.attempt(lambda *_: far, x, y, target.correct(x, y), 0)
+        target = as_target(model, 2, eps)
+        robust, examples, _ = attempt(target, lambda hunt: hunt.submit(hunt.left(), far), x, y, target.correct(x, y), 0)
         assert robust.tolist() == [survives] * len(x)
         assert torch.equal(examples, x if survives else far)
 

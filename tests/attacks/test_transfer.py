@@ -1,12 +1,9 @@
 import pytest
 import tiny
 import torch
-from victims import inputs_of, linear, own_labels
+from victims import as_target, hunt, inputs_of, linear, own_labels
 
 import fastat
-from fastat.attacks.registry import parse_attack
-from fastat.attacks.target import Target
-from fastat.threat import Ball
 
 EPS = 8 / 255
 
@@ -30,8 +27,9 @@ def test_it_follows_ods_and_takes_no_gradient_of_the_target():
     assert 0 < robust.sum() < len(x)
 
     seen = inputs_of(model)
-    target = Target(model, tiny.CLASSES, Ball(EPS), surrogate)
-    tiny.assert_equal_in_float64(parse_attack("transfer")[1](target, x, y, generator.manual_seed(0)), expected)
+    made = hunt("transfer", as_target(model, tiny.CLASSES, EPS, surrogate), x, y)
+    assert torch.equal(made.broken, ~robust)
+    tiny.assert_equal_in_float64(made.found[~robust], expected[~robust])
     assert len(seen) == 20
     assert not any(point.requires_grad for point in seen)
 

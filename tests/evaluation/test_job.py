@@ -1,5 +1,6 @@
 """Evaluating a weight file, with state kept between calls."""
 
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import replace
 
@@ -8,11 +9,15 @@ import tiny
 import torch
 from generated import save
 from PIL import Image
-from torch.nn.modules.module import register_module_forward_pre_hook
+from victims import as_target
 
 import fastat
+from fastat.attacks.registry import PGD_10
 from fastat.data.prepare import prepare
+from fastat.data.splits import TensorSplit
+from fastat.evaluation.chunks import Chunk
 from fastat.evaluation.job import Request, evaluate_file
+from fastat.evaluation.outcomes import chunk_outcome
 from fastat.formats.weights import Architecture
 from fastat.models.classifier import Classifier
 from fastat.models.weights import save_weights
@@ -59,18 +64,19 @@ def whole(asked):
 
 
 @contextmanager
-def attack_passes(stop_at=None):
-    """Yield a list with an entry for each pass that takes a gradient. Pass `stop_at` is cut short by Ctrl-C."""
-    passes = []
+def attacks_made(stop_at=None):
+    """Yield a list with an entry for each attack on a chunk. Attack `stop_at` is cut short by Ctrl-C."""
+    made, attack_chunk = [], Chunk.attack
 
-    def count(module, inputs):
-        if isinstance(module, Classifier) and inputs[0].requires_grad:
-            passes.append(len(inputs[0]))
-            if len(passes) == stop_at:
-                raise KeyboardInterrupt
+    def count(chunk, attack):
+        made.append(attack)
+        if len(made) == stop_at:
+            raise KeyboardInterrupt
+        return attack_chunk(chunk, attack)
 
-    with register_module_forward_pre_hook(count):
-        yield passes
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(Chunk, "attack", count)
+        yield made
 
 
 def test_a_file_gives_what_the_python_interface_gives(asked, whole):
@@ -84,7 +90,7 @@ def test_a_file_gives_what_the_python_interface_gives(asked, whole):
 
 
 def test_an_interrupted_evaluation_resumes(asked, whole, tmp_path):
-    with attack_passes(stop_at=10), pytest.raises(KeyboardInterrupt):
+    with attacks_made(stop_at=5), pytest.raises(KeyboardInterrupt):
         evaluate_file(asked, device="cpu", state=tmp_path)
     kept = {path: path.read_bytes() for path in tmp_path.rglob("*.json")}
     assert 0 < len(kept) < CHUNKS * len(ATTACKS)
@@ -97,9 +103,9 @@ def test_shards_add_up_to_a_whole_run(asked, whole, tmp_path):
     for shard, chunks in ((1, 2), 1), ((0, 2), CHUNKS):
         assert evaluate_file(asked, device="cpu", state=tmp_path, shard=shard) is None
         assert len(list(tmp_path.rglob("*.json"))) == chunks * len(ATTACKS)
-    with attack_passes() as passes:
+    with attacks_made() as made:
         gathered = evaluate_file(asked, device="cpu", state=tmp_path)
-    assert not passes
+    assert not made
     assert (gathered.robust, gathered.examples) == (whole.robust, whole.examples)
 
 
@@ -113,17 +119,27 @@ def test_shards_add_up_to_a_whole_run(asked, whole, tmp_path):
         {"eps": 0.031},
         {"seed": 1},
         {"limit": 11},
+        {"precision": "fp32"},
         {"attacks": ["transfer:restarts=1,steps=2"]},
     ],
     ids=str,
 )
 def test_state_of_anything_else_is_not_reused(change, files, asked, tmp_path):
     first = replace(asked, attacks=ATTACKS[-1:], limit=10, eps=8 / 255)
-    change = {key: files / value if isinstance(value, str) else value for key, value in change.items()}
+    change = {key: files / value if key in ("weights", "surrogate", "data") else value for key, value in change.items()}
     for request, computes in (first, True), (first, False), (replace(first, **change), True):
-        with attack_passes() as passes:
+        with attacks_made() as made:
             evaluate_file(request, device="cpu", state=tmp_path)
-        assert bool(passes) == computes
+        assert bool(made) == computes
+
+
+def test_two_jobs_on_equal_weights_share_each_chunk(asked, tmp_path):
+    weights = fastat.load_model(asked.weights)
+    x, y = fastat.load_split(asked.data, "test")
+    chunk = Chunk(as_target(weights, 2, EPS), TensorSplit(x, y), torch.arange(len(x)), 0)
+    with attacks_made() as made, ThreadPoolExecutor() as pool:
+        outcomes = list(pool.map(lambda _: chunk_outcome(chunk, 1, "pgd", PGD_10, tmp_path / "new"), range(2)))
+    assert len(made) == 1 and outcomes[0] == outcomes[1]
 
 
 def test_a_subset_is_balanced_and_says_which_images_it_holds(asked, whole):

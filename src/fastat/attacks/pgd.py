@@ -1,48 +1,50 @@
 """Projected gradient descent, as an evaluation attack."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 import torch
 from torch import Tensor
 
-from fastat.attacks.losses import cross_entropy, wrong
-from fastat.threat import Ball
-
-Model = Callable[[Tensor], Tensor]
+from fastat.attacks.hunt import DOUBT, Hunt, Oracle
+from fastat.attacks.passes import Loss, by_row
 
 
-@torch.enable_grad()
+def walk(oracle: Oracle, delta: Tensor, loss: Loss, sizes: Sequence[float]) -> Tensor:
+    """Take a signed step of each size, in radii. Returns how many of the path's points each row withstood."""
+    ball, x, held = oracle.hunt.target.ball, oracle.x, torch.zeros_like(oracle.y)
+    for size in *sizes, None:
+        if not oracle.open.any():
+            break
+        _, gradient = oracle.ask(x + delta, None if size is None else loss)
+        held += oracle.open
+        if size is not None:
+            delta = ball.ascend(x, delta, gradient.nan_to_num(), size * ball.eps)
+    return held
+
+
 def pgd(
-    model: Model,
-    x: Tensor,
-    y: Tensor,
-    generator: torch.Generator,
+    hunt: Hunt,
     *,
-    ball: Ball,
     steps: int,
     step: float,
-    restarts: int = 1,
-    loss: Callable[[Tensor, Tensor], Tensor] = cross_entropy,
-    random_start: bool = True,
-) -> Tensor:
-    """For each image, the first misclassified point on any path; failing that, the end of its last path.
+    restarts: int,
+    loss: Callable[[Tensor, Tensor], Tensor],
+    random_start: bool,
+    doubt: float = DOUBT,
+) -> None:
+    """An image is broken by the first misclassified point on any path, so more steps or restarts never break fewer.
 
-    A fooled image leaves the batch, so further steps or restarts can only lower accuracy.
+    A path of fewer steps is the start of a longer one, and is read from it if that was walked before.
     """
-    found = x.clone()
-    left = torch.arange(len(x), device=x.device)
-    for _ in range(restarts):
-        delta = (ball.random_start(x, generator) if random_start else torch.zeros_like(x))[left]
-        for done in range(steps + 1):
-            if len(left) == 0:
-                return found
-            clean, labels = x[left], y[left]
-            point = (clean + delta).requires_grad_(done < steps)
-            logits = model(point)
-            found[left] = point.detach()
-            holds = ~wrong(logits, labels)
-            if done < steps:
-                (gradient,) = torch.autograd.grad(loss(logits, labels).sum(), point)
-                delta = ball.ascend(clean, delta, gradient, step)[holds]
-            left = left[holds]
-    return found
+    key = step, loss, random_start, doubt
+    for restart in range(restarts):
+        start = hunt.target.ball.random_start(hunt.x, hunt.generator) if random_start else torch.zeros_like(hunt.x)
+        if restart == 0 and key in hunt.paths and hunt.paths[key][0] >= steps:
+            _, held, found = hunt.paths[key]
+            hunt.broken = held <= steps
+            hunt.found[hunt.broken] = found[hunt.broken]
+            continue
+        oracle = Oracle(hunt, left := hunt.left(), doubt)
+        held = walk(oracle, start[left], by_row(loss, oracle.y), [step / hunt.target.ball.eps] * steps)
+        if restart == 0:
+            hunt.paths[key] = steps, held, hunt.found.clone()

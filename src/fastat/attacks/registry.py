@@ -1,16 +1,16 @@
 """The attacks, by name, with their settings: `cw`, `pgd-50x10`, `cw:steps=30,step=1/255`."""
 
+import math
 import re
 from abc import abstractmethod
 from collections.abc import Iterable
 from typing import Any, ClassVar, Literal, Self
 
-import torch
-from torch import Tensor
-
-from fastat.attacks.autoattack import DLR_CLASSES, STANDARD, autoattack
-from fastat.attacks.losses import cross_entropy, margin
+from fastat.attacks.autoattack import QUERIES, STANDARD, STEPS, TARGETS, autoattack
+from fastat.attacks.hunt import DOUBT, Hunt
+from fastat.attacks.losses import DLR_CLASSES, cross_entropy, margin
 from fastat.attacks.pgd import pgd
+from fastat.attacks.screen import screen
 from fastat.attacks.target import Target
 from fastat.attacks.transfer import transfer
 from fastat.errors import known, unknown, within
@@ -23,12 +23,16 @@ class Attack(Strict):
     MINIATURE: ClassVar[dict[str, int]] = {"restarts": 2}
 
     @abstractmethod
-    def __call__(self, target: Target, x: Tensor, y: Tensor, generator: torch.Generator) -> Tensor:
-        """A candidate for each image."""
+    def __call__(self, hunt: Hunt) -> None:
+        """Break as many of the hunt's images as it can."""
 
     @abstractmethod
     def describe(self, target: Target) -> dict[str, Any]:
         """What a result records of the attack."""
+
+    def precision(self, target: Target) -> str:
+        """The lowest precision in which it searches."""
+        return target.fast.precision
 
     def miniature(self) -> Self:
         return self.model_copy(update={key: min(getattr(self, key), most) for key, most in self.MINIATURE.items()})
@@ -51,53 +55,60 @@ class Stepped(Attack):
 class Pgd(Stepped):
     random_start: bool = True
 
-    def __call__(self, target: Target, x: Tensor, y: Tensor, generator: torch.Generator) -> Tensor:
-        return pgd(
-            target.model,
-            x,
-            y,
-            generator,
-            ball=target.ball,
+    def __call__(self, hunt: Hunt) -> None:
+        pgd(
+            hunt,
             steps=self.steps,
-            step=self.step_size(target),
+            step=self.step_size(hunt.target),
             restarts=self.restarts,
             loss=cross_entropy if self.loss == "ce" else margin,
             random_start=self.random_start,
+            doubt=math.inf if self.steps == 1 else DOUBT,
         )
+
+    def precision(self, target: Target) -> str:
+        """A single step has no later one to mend its rounding."""
+        return "fp32" if self.steps == 1 else super().precision(target)
 
 
 class Transfer(Stepped):
-    def __call__(self, target: Target, x: Tensor, y: Tensor, generator: torch.Generator) -> Tensor:
+    def __call__(self, hunt: Hunt) -> None:
+        transfer(hunt, steps=self.steps, step=self.step_size(hunt.target), restarts=self.restarts)
+
+    def precision(self, target: Target) -> str:
         assert target.surrogate is not None
-        return transfer(
-            target.model,
-            x,
-            y,
-            generator,
-            surrogate=target.surrogate,
-            classes=target.classes,
-            ball=target.ball,
-            steps=self.steps,
-            step=self.step_size(target),
-            restarts=self.restarts,
-        )
+        return target.surrogate.precision
+
+
+class Screen(Attack):
+    """Its settings are AutoAttack's, to which it escalates."""
+
+    MINIATURE: ClassVar[dict[str, int]] = {"steps": 5, "targets": 2, "queries": 20}
+
+    steps: Count = STEPS
+    targets: Count = TARGETS
+    queries: Count = QUERIES
+
+    def __call__(self, hunt: Hunt) -> None:
+        screen(hunt, **self.model_dump())
+
+    def describe(self, target: Target) -> dict[str, Any]:
+        return self.model_dump() | {"loss": "margin, targeted margin, targeted dlr", "restarts": 1}
 
 
 class Auto(Attack):
-    MINIATURE: ClassVar[dict[str, int]] = {"steps": 5, "targets": 2, "queries": 20}
+    MINIATURE: ClassVar[dict[str, int]] = Screen.MINIATURE
 
     parts: tuple[str, ...]
-    steps: Count = 100
-    targets: Count = 9
-    queries: Count = 5000
+    steps: Count = STEPS
+    targets: Count = TARGETS
+    queries: Count = QUERIES
 
     def budget(self, target: Target) -> dict[str, Any]:
         return self.model_dump() | {"targets": min(self.targets, target.classes - 1)}
 
-    def __call__(self, target: Target, x: Tensor, y: Tensor, generator: torch.Generator) -> Tensor:
-        return autoattack(
-            target.model, x, y, generator, ball=target.ball, classes=target.classes, **self.budget(target)
-        )
+    def __call__(self, hunt: Hunt) -> None:
+        autoattack(hunt, hunt.left(), **self.budget(hunt.target))
 
     def describe(self, target: Target) -> dict[str, Any]:
         few = target.classes < DLR_CLASSES and "apgd-t" in self.parts
@@ -128,6 +139,7 @@ ATTACKS: dict[str, tuple[str, Attack, tuple[str, ...]]] = {
     "fab": ("Targeted Fast Adaptive Boundary attack", Auto(parts=("fab-t",)), ("steps", "targets")),
     "square": ("Square attack: random search, no gradients", Auto(parts=("square",)), ("queries",)),
     "autoattack": ("Standard AutoAttack: the four above in turn", Auto(parts=STANDARD), ()),
+    "screen": ("Nearly AutoAttack's result at a fraction of its cost; not AutoAttack", Screen(), ()),
     "transfer": (
         "PGD on a surrogate model, from 20 ODS starts",
         Transfer(steps=20, restarts=20, loss="margin"),

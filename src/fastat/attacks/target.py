@@ -1,13 +1,13 @@
 """The model under attack, and the one rule for whether an image is broken."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 
 import torch
 from torch import Tensor
 
+from fastat.attacks.fast_copy import FastCopy
 from fastat.attacks.losses import wrong
-from fastat.attacks.pgd import Model
+from fastat.attacks.passes import Passes
 from fastat.threat import Ball
 
 
@@ -19,30 +19,19 @@ def chunk_size(shape: tuple[int, ...]) -> int:
 
 @dataclass(frozen=True)
 class Target:
-    model: Model  # fp32, in eval mode
+    model: Passes  # the user's own, in fp32 and eval mode: the only judge
+    fast: FastCopy  # what attacks search with
     classes: int
     ball: Ball
-    surrogate: Model | None = None
+    device: torch.device
+    surrogate: FastCopy | None = None
 
-    @torch.no_grad()
     def correct(self, x: Tensor, y: Tensor) -> Tensor:
         return ~wrong(self.model(x), y)
 
-    @torch.no_grad()
-    def attempt(self, search: "Search", x: Tensor, y: Tensor, correct: Tensor, seed: int) -> tuple[Tensor, Tensor]:
-        """Attack the `correct` images, and return who is robust and an example for each.
-
-        The search is not trusted: only a point inside the ball and the pixel range, which the model then
-        misclassifies, breaks an image. Every other image is returned as it came.
-        """
-        robust, examples = correct.clone(), x.clone()
-        attacked = correct.nonzero()[:, 0]
-        if self.ball.eps > 0 and len(attacked) > 0:
-            found = search(self, x[attacked], y[attacked], torch.Generator(x.device).manual_seed(seed))
-            broken = self.ball.contains(x[attacked], found) & ~self.correct(found, y[attacked])
-            robust[attacked[broken]] = False
-            examples[attacked[broken]] = found[broken]
-        return robust, examples
-
-
-Search = Callable[[Target, Tensor, Tensor, torch.Generator], Tensor]
+    def breaks(self, x: Tensor, y: Tensor, points: Tensor) -> Tensor:
+        """Whether each point lies inside its image's ball and the pixel range, and the model misclassifies it."""
+        broken = self.ball.contains(x, points)
+        if broken.any():
+            broken[broken.clone()] = ~self.correct(points[broken], y[broken])
+        return broken

@@ -21,6 +21,9 @@ def evaluate(
     out: Annotated[Path | None, Option(metavar="FILE.json", help="Keep the outcome of every image.")] = None,
     seed: Annotated[int, Option(metavar="N", min=0, help="Of the attacks and the sample.")] = 0,
     surrogate: Annotated[Path | None, Option(metavar="WEIGHTS", help="For the transfer attack.")] = None,
+    precision: Annotated[
+        str | None, Option(metavar="auto|fp32|bf16|fp16", help="Of the search. Examples are always verified in fp32.")
+    ] = None,
     device: Device = "auto",
     state: Annotated[
         Path | None, Option(metavar="DIR", help="Keep finished chunks here, and resume from them.")
@@ -49,7 +52,9 @@ def evaluate(
     from fastat.attacks.registry import DEFAULT_ATTACKS
     from fastat.evaluation.job import Request, evaluate_file
 
-    request = Request(weights, data, attacks or DEFAULT_ATTACKS, radius, limit, seed, surrogate, miniature, expect)
+    request = Request(
+        weights, data, attacks or DEFAULT_ATTACKS, radius, limit, seed, surrogate, miniature, expect, precision
+    )
     result = evaluate_file(request, device=device, state=state, shard=part)
     if result is None:
         return
@@ -58,7 +63,10 @@ def evaluate(
     print(f"{label}{weights} on {result.images:,} of {total:,} test images, at eps {format_radius(result.eps)}")
     width = max(map(len, result.accuracy))
     for name, accuracy in result.accuracy.items():
-        print(f"  {name:{width}}  {accuracy:7.2%}  {result.attacks.get(name, {}).get('note', '')}".rstrip())
+        (low, high), note = result.interval[name], result.attacks.get(name, {}).get("note", "")
+        print(f"  {name:{width}}  {accuracy:7.2%}  (95%: {100 * low:.2f} to {100 * high:.2f})  {note}".rstrip())
+    for warning in result.warnings:
+        print(warning)
     if out:
         result.write(out)
 

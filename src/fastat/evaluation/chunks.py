@@ -4,28 +4,29 @@ import copy
 import time
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import chain
-from typing import Any
 
 import torch
 from torch import Tensor, nn
 
-from fastat.attacks.registry import Attack, Transfer
+from fastat.attacks.fast_copy import TRIAL_IMAGES, speed_up
+from fastat.attacks.hunt import Attempt, Paths, attempt
+from fastat.attacks.registry import Attack, Pgd, Transfer
 from fastat.attacks.target import Target, chunk_size
 from fastat.data.splits import Split
 from fastat.errors import FastatError
 from fastat.files import derive_seed
-from fastat.formats.result import CLEAN, WORST_CASE
-from fastat.hardware import own_randomness, reused_memory, synchronize, true_fp32
+from fastat.formats.result import Outcome
+from fastat.hardware import own_randomness, reseed, reused_memory, true_fp32
 from fastat.models.classifier import count_classes, frozen
 from fastat.threat import Ball, to_pixels
 
 
 @contextmanager
 def under_attack(
-    model: nn.Module, surrogate: nn.Module | None, split: Split, device: torch.device, eps: float
+    model: nn.Module, surrogate: nn.Module | None, split: Split, device: torch.device, eps: float, precision: str
 ) -> Iterator[Target]:
     """The models in fp32 and eval mode. Afterwards they, and the caller's generators, are as they were."""
     with ExitStack() as stack:
@@ -34,12 +35,17 @@ def under_attack(
         models = [_in_fp32(module, device) for module in (model, surrogate) if module is not None]
         for module in models:
             stack.enter_context(frozen(module))
-        x = to_pixels(split.take(torch.zeros(2, dtype=torch.int64)).contiguous())
-        classes = [count_classes(module, x, int(split.labels.max())) for module in models]
+        x = to_pixels(split.take(spread(split, TRIAL_IMAGES)).to(device).contiguous())
+        classes = [count_classes(module, x[:2], int(split.labels.max())) for module in models]
         if classes[0] != classes[-1]:
             raise FastatError(f"the model has {classes[0]} classes, but its surrogate has {classes[-1]}")
-        passes = [lambda x, module=module: module(x).float() for module in models]
-        yield Target(passes[0], classes[0], Ball(eps), *passes[1:])
+        copies = [speed_up(module, x, precision) for module in models]
+        yield Target(*copies[0], classes[0], Ball(eps), device, None if surrogate is None else copies[1][1])
+
+
+def spread(split: Split, count: int) -> Tensor:
+    """Up to `count` evenly spaced positions: a split may be in class order."""
+    return torch.linspace(0, len(split) - 1, min(count, len(split))).long()
 
 
 def _in_fp32(model: nn.Module, device: torch.device) -> nn.Module:
@@ -60,10 +66,11 @@ class Chunk:
     split: Split
     indices: Tensor
     seed: int
+    paths: Paths = field(default_factory=dict)
 
     @cached_property
     def x(self) -> Tensor:
-        return to_pixels(self.split.take(self.indices).contiguous())
+        return to_pixels(self.split.take(self.indices).to(self.target.device).contiguous())
 
     @cached_property
     def y(self) -> Tensor:
@@ -73,12 +80,18 @@ class Chunk:
     def correct(self) -> Tensor:
         return self.target.correct(self.x, self.y)
 
-    def attack(self, attack: Attack) -> tuple[Tensor, Tensor, float]:
-        """Who is robust, an example for each image, and the seconds taken."""
+    def attack(self, attack: Attack) -> tuple[Attempt, Outcome]:
+        """What the attack found, and the record of it."""
         correct, started = self.correct, time.perf_counter()
-        robust, examples = self.target.attempt(attack, self.x, self.y, correct, self.seed)
-        synchronize(robust.device)
-        return robust, examples, time.perf_counter() - started
+        reseed(self.x.device, self.seed)  # for a model with random outputs
+        made = attempt(self.target, attack, self.x, self.y, correct, self.seed, self.paths)
+        bits, precision = bits_of(made.robust), attack.precision(self.target)
+        return made, Outcome(robust=bits, seconds=time.perf_counter() - started, precision=precision, tally=made.tally)
+
+
+def longest_first(attacks: Mapping[str, Attack]) -> list[tuple[str, Attack]]:
+    """The order in which to attack a chunk, so that one PGD path serves the shorter ones too."""
+    return sorted(attacks.items(), key=lambda item: -item[1].steps if isinstance(item[1], Pgd) else 0)
 
 
 def chunk_count(split: Split) -> int:
@@ -90,15 +103,5 @@ def chunks(target: Target, split: Split, seed: int) -> Iterator[Chunk]:
         yield Chunk(target, split, indices, derive_seed(seed, number))
 
 
-def describe(attack: Attack, target: Target, seconds: float) -> dict[str, Any]:
-    return {"norm": "Linf", **attack.describe(target), "precision": "fp32", "seconds": seconds}
-
-
-def with_worst_case(robust: Mapping[str, Tensor]) -> dict[str, Tensor]:
-    """Add the worst case: an image is robust only if it is correct, and survives every attack."""
-    assert CLEAN in robust
-    return {**robust, WORST_CASE: torch.stack(list(robust.values())).all(0)}
-
-
-def accuracies(robust: Mapping[str, Tensor]) -> dict[str, float]:
-    return {name: int(flags.sum()) / len(flags) for name, flags in robust.items()}
+def bits_of(flags: Tensor) -> str:
+    return "".join(map(str, flags.int().tolist()))

@@ -19,8 +19,7 @@ def pick_examples(chunk: Chunk, attack: str, robust: Tensor, found: Tensor) -> l
     if len(broken) == 0 or chunk.x.shape[1] not in (1, 3):
         return []
     picked = broken[torch.linspace(0, len(broken) - 1, min(SHOWN, len(broken))).long()]
-    with torch.no_grad():
-        predicted = chunk.target.model(found[picked]).argmax(1)
+    predicted = chunk.target.model(found[picked]).argmax(1)
     return [
         Example(
             attack=attack,

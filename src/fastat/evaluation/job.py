@@ -7,24 +7,18 @@ from pathlib import Path
 import torch
 from torch import Tensor
 
+from fastat.attacks.fast_copy import PRECISIONS
 from fastat.attacks.registry import Attack, Transfer, parse_attacks
 from fastat.config.identity import EVALUATION_REVISION, attack_id, attacks_id
 from fastat.data.prepared import open_split, read_record
 from fastat.data.sampling import balanced_sample
-from fastat.errors import FastatError
-from fastat.evaluation.chunks import (
-    accuracies,
-    chunk_count,
-    chunks,
-    describe,
-    require_surrogate,
-    under_attack,
-    with_worst_case,
-)
-from fastat.evaluation.outcomes import bits_of, chunk_outcome, finished_outcomes, flags_of
+from fastat.errors import FastatError, known
+from fastat.evaluation.chunks import bits_of, chunk_count, chunks, longest_first, require_surrogate, under_attack
+from fastat.evaluation.outcomes import chunk_outcome, finished_outcomes
+from fastat.evaluation.summary import summarise
 from fastat.files import digest
 from fastat.formats.dataset import DataRef
-from fastat.formats.result import CLEAN, Result
+from fastat.formats.result import Result
 from fastat.formats.run import RESULTS_FOLDER
 from fastat.formats.weights import WeightsHeader
 from fastat.hardware import choose_device, device_name
@@ -44,6 +38,7 @@ class Request:
     surrogate: Path | None = None
     miniature: bool = False
     expect: str | None = None  # the id that a workflow planned for these attacks
+    precision: str | None = None  # of the search; if unset, fp32 for weights trained with precision=fp32, else auto
 
 
 def evaluate_file(
@@ -63,18 +58,20 @@ def evaluate_file(
             _require_fit(path, described, data)
     trained_eps = header.run.settings["eps"] if header.run else DEFAULT_EPS
     eps = trained_eps if request.eps is None else request.eps
+    plain = header.run is not None and header.run.settings["precision"] == "fp32"
+    precision = known("precision", request.precision or ("fp32" if plain else "auto"), PRECISIONS)
     if request.expect not in (None, attacks_id(attacks, eps, request.limit, request.seed)):
         raise FastatError("the attacks' code changed after this evaluation was planned; start the workflow again")
 
     split = open_split(request.data, "test")
     limit = request.limit if request.limit is not None and request.limit < len(split) else None
     indices = None if limit is None else balanced_sample(split.labels, limit, request.seed)
-    split = (split if indices is None else split.subset(indices)).to(chosen)
+    split = split if indices is None else split.subset(indices)
 
     def key_of(attack: Attack) -> str:
         models = [header, surrogate_header] if isinstance(attack, Transfer) else [header]
         weights = [[model.digest, model.architecture.model_dump()] for model in models if model]
-        return digest([weights, data.fingerprint, attack_id(attack, eps, limit, request.seed)])
+        return digest([weights, data.fingerprint, attack_id(attack, eps, limit, request.seed), precision])
 
     keys = {name: key_of(attack) for name, attack in attacks.items()}
     finished = finished_outcomes(request.weights.parent / RESULTS_FOLDER) if state else {}
@@ -85,29 +82,29 @@ def evaluate_file(
     clean: list[Tensor] = []
     mine = range(shard[0], chunk_count(split), shard[1])
     with (
-        under_attack(model, surrogate, split, chosen, eps) as target,
+        under_attack(model, surrogate, split, chosen, eps, precision) as target,
         progress("attacking", len(mine) * len(left)) as advance,
     ):
         for number, chunk in enumerate(chunks(target, split, request.seed)):
             if number in mine:
                 clean.append(chunk.correct.cpu())
-                for name, attack in left.items():
+                for name, attack in longest_first(left):
                     outcomes[name].append(chunk_outcome(chunk, number, name, attack, state and state / keys[name]))
                     advance(1)
-    if shard[1] > 1:
-        return None
+        if shard[1] > 1:
+            return None
+        summary = summarise(target, split, request.seed, attacks, torch.cat(clean), outcomes)
 
-    # An outcome from another machine may, by rounding, call an image robust that is misclassified here.
-    correct = torch.cat(clean)
-    robust = with_worst_case({CLEAN: correct} | {name: flags_of(parts) & correct for name, parts in outcomes.items()})
     described_attacks = {
-        name: describe(attack, target, sum(outcome.seconds for outcome in outcomes[name]))
+        name: summary.attacks[name]
         | {"id": keys[name]}
         | ({"surrogate": surrogate_header.digest} if surrogate_header and isinstance(attack, Transfer) else {})
         for name, attack in attacks.items()
     }
     return Result(
-        accuracy=accuracies(robust),
+        accuracy=summary.accuracy,
+        interval=summary.interval,
+        warnings=summary.warnings,
         images=len(split),
         eps=eps,
         seed=request.seed,
@@ -118,7 +115,7 @@ def evaluate_file(
         data=data,
         weights=header,
         indices=None if indices is None else indices.tolist(),
-        robust={name: bits_of(flags) for name, flags in robust.items()},
+        robust={name: bits_of(flags) for name, flags in summary.robust.items()},
         examples=[
             example.model_copy(update={"attack": name})
             for name, parts in outcomes.items()

@@ -1,10 +1,8 @@
 """Stored outcomes, so that no attack is computed twice."""
 
-from collections.abc import Iterable
 from pathlib import Path
 
-import torch
-from torch import Tensor
+from filelock import FileLock
 
 from fastat.attacks.registry import Attack
 from fastat.evaluation.chunks import Chunk
@@ -18,6 +16,8 @@ def finished_outcomes(folder: Path) -> dict[str, Outcome]:
         attack["id"]: Outcome(
             robust=result.robust[name],
             seconds=attack["seconds"],
+            precision=attack["precision"],
+            tally=attack.get("tally", {}),
             examples=[example for example in result.examples if example.attack == name],
         )
         for result in map(Result.read_if_present, sorted(folder.glob("*.json")))
@@ -27,20 +27,19 @@ def finished_outcomes(folder: Path) -> dict[str, Outcome]:
 
 
 def chunk_outcome(chunk: Chunk, number: int, name: str, attack: Attack, folder: Path | None) -> Outcome:
-    path = folder and folder / f"{number}.json"
-    if path and path.exists():
-        return Outcome.read(path)
-    robust, found, seconds = chunk.attack(attack)
-    examples = pick_examples(chunk, name, robust, found) if number == 0 else []
-    outcome = Outcome(robust=bits_of(robust), seconds=seconds, examples=examples)
-    if path:
-        outcome.write(path)
+    """Of two jobs that want the same outcome, as for equal best and last weights, the second waits and reads it."""
+    if folder is None:
+        return _compute(chunk, number, name, attack)
+    path = folder / f"{number}.json"
+    if not path.exists():
+        with FileLock(path.with_suffix(".lock")):
+            if not path.exists():
+                _compute(chunk, number, name, attack).write(path)
+    return Outcome.read(path)
+
+
+def _compute(chunk: Chunk, number: int, name: str, attack: Attack) -> Outcome:
+    made, outcome = chunk.attack(attack)
+    if number == 0:
+        outcome.examples = pick_examples(chunk, name, made.robust, made.examples)
     return outcome
-
-
-def bits_of(flags: Tensor) -> str:
-    return "".join(map(str, flags.int().tolist()))
-
-
-def flags_of(outcomes: Iterable[Outcome]) -> Tensor:
-    return torch.tensor([bit == "1" for outcome in outcomes for bit in outcome.robust])

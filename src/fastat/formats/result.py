@@ -28,12 +28,14 @@ class Result(Document):
     KIND = "result file"
 
     accuracy: dict[str, float]  # fractions, by attack; CLEAN and WORST_CASE are always there
+    interval: dict[str, tuple[float, float]] = {}  # the same keys: 95%, over the choice of test images
+    warnings: list[str] = []  # signs of gradient masking
     images: int  # how many test images; data.sizes["test"] if all
     eps: float
     seed: int
     revision: int  # of the evaluation code
     miniature: bool  # the run or the attacks were cut down: not a result to publish
-    attacks: dict[str, dict[str, Any]]  # norm, loss, steps, restarts, precision, seconds, and any "note"
+    attacks: dict[str, dict[str, Any]]  # norm, loss, steps, restarts, precision, seconds, tally, any "note"
     device: str
     data: DataRef
     weights: WeightsHeader
@@ -54,4 +56,6 @@ class Outcome(Document):
 
     robust: str
     seconds: float
-    examples: list[Example]
+    precision: str = "fp32"  # the lowest of its search
+    tally: dict[str, int] = {}  # such as how many images each part of AutoAttack broke
+    examples: list[Example] = []

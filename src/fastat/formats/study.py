@@ -54,6 +54,7 @@ class Manifest(Document):
     notes: list[str]
     rows: list[Row]
     surrogates: list[Row] = []  # trained for the transfer attack; in no table
+    compare: str | None = None  # the label of the row against which the others are tested
     left_out: str | None = None  # why the study was not run, and how to add it; it then has no rows
 
 

@@ -4,7 +4,9 @@ import csv
 import io
 from collections.abc import Iterable, Iterator, Sequence
 
+from fastat.formats.result import WORST_CASE
 from fastat.reporting import notes
+from fastat.reporting.compare import baseline_of, compare
 from fastat.reporting.lines import Line
 from fastat.reporting.published import TIME, citation
 from fastat.reporting.study import Study
@@ -15,22 +17,24 @@ _CURVES = ("val_clean", "val_pgd10", "attack_success", "loss", "delta_l2", "lr")
 CURVES_HEADER = ",".join(["run", "epoch", *_CURVES, "study", "seed", "run_id", "miniature"]) + "\n"
 _TABLE_HEADER = (
     "study,method,source,data,backbone,eps,train_eps,checkpoint,status,collapse_step,metric,unit,mean,std,seeds,"
-    "images,test_size,selected_on,hardware,miniature,runs,notes\n"
+    "images,test_size,selected_on,hardware,miniature,runs,notes,low,high,difference,p\n"
 )
 
 
 def table_csv(study: Study, table: Table) -> str:
     """One record for each figure of the table."""
-    return _TABLE_HEADER + _csv(record for line in table.lines for record in _records(study, line))
+    return _TABLE_HEADER + _csv(record for line in table.lines for record in _records(study, line, table.lines))
 
 
-def _records(study: Study, line: Line) -> Iterator[list[object]]:
+def _records(study: Study, line: Line, lines: Sequence[Line]) -> Iterator[list[object]]:
     group, source = line.group, study.manifest.published
     quoted = source is not None and line.kind == "published"
     collapse = line.runs[0].record.collapse if line.kind == "collapsed" else None
     result = next(iter(line.results), None)
     remarks = [*(() if quoted else notes.on_row(study, group)), *notes.on_line(study, line)]
+    baseline = baseline_of(line, lines, study.manifest.compare) if study.manifest.compare else None
     for metric, stat in line.stats.items() or [("", None)]:
+        intervals = [result.interval[metric] for result in line.results if metric in result.interval]
         yield [
             study.manifest.name,
             group.label,
@@ -54,6 +58,9 @@ def _records(study: Study, line: Line) -> Iterator[list[object]]:
             study.miniature,
             " ".join(run.record.id for run in line.runs),
             " ".join([*remarks, *(stat.notes if stat else ())]),
+            round(100 * min(low for low, _ in intervals), 6) if intervals else None,
+            round(100 * max(high for _, high in intervals), 6) if intervals else None,
+            *(compare(line, baseline) if baseline and metric == WORST_CASE else (None, None)),
         ]
 
 

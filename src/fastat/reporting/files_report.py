@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
-from fastat.errors import FastatError
+from fastat.errors import FastatError, known
 from fastat.files import digest, write_text
 from fastat.formats.result import CLEAN, WORST_CASE, Result
 from fastat.formats.run import RunRecord
@@ -20,9 +20,11 @@ from fastat.reporting.text import print_table
 _SHOWN_BY_TABLE = {"seed", "width", "eps", "epochs", "miniature"}
 
 
-def report_files(paths: Sequence[Path], out: Path | None) -> None:
+def report_files(paths: Sequence[Path], out: Path | None, compare: str | None = None) -> None:
     """Print the table of result files, or of those under a folder. With `out`, write it there in every format."""
     study = _study([found for path in paths for found in _read(path)])
+    if compare:
+        study.manifest.compare = known("row", compare, [group.label for group in study.groups])
     table = tabulate(study)
     if out:
         write_tables(study, table, out)

@@ -86,6 +86,8 @@ def _measure(study: Study, line: Line) -> Line:
 def _attack_notes(study: Study, result: Result, metric: str) -> Iterator[str]:
     if note := result.attacks.get(metric, {}).get("note"):
         yield f"{metric}: {note}"
+    if metric == WORST_CASE:  # the counts differ by seed, and would make a footnote each
+        yield from (warning.partition(":")[0] + "." for warning in result.warnings)
     attacks = [name for name in result.accuracy if name not in (CLEAN, WORST_CASE)]
     if metric == WORST_CASE and set(attacks) != set(study.manifest.attacks):
         yield f"The worst case is over {', '.join(attacks) or 'no attack'}."

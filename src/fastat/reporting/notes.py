@@ -22,6 +22,13 @@ def on_table(study: Study, lines: Sequence[Line]) -> Iterator[str]:
         yield MINIATURE
     spread = "; mean ± sample standard deviation over seeds" if any(len(line.runs) > 1 for line in lines) else ""
     yield f"Test accuracy in percent{spread}. The worst case counts an image only if it survives every attack."
+    if widths := [high - low for line in lines for result in line.results for low, high in result.interval.values()]:
+        yield f"For one model, the 95% interval over test images is up to {100 * max(widths):.1f} points wide."
+    if label := study.manifest.compare:
+        yield (
+            f"Against {label}: the difference in the worst case, with McNemar's exact test on the same images. "
+            "With several seeds, p is the largest over pairs of seeds. It is not corrected for the number of rows."
+        )
     if study.manifest.published and any(line.kind == "published" for line in lines):
         yield f"Lines marked published are quoted from {citation(study.manifest.published)}, not measured here."
     yield from study.manifest.notes

@@ -6,6 +6,7 @@ from string import ascii_lowercase
 
 from fastat.formats.result import CLEAN, WORST_CASE
 from fastat.reporting import notes, published
+from fastat.reporting.compare import baseline_of, compare
 from fastat.reporting.lines import Line, Stat, metrics, our_lines, published_lines
 from fastat.reporting.published import TIME
 from fastat.reporting.study import Study, varying
@@ -63,6 +64,8 @@ def tabulate(study: Study) -> Table:
 
     accuracies = metrics(study)
     headings = [HEADINGS.get(metric, metric) for metric in accuracies]
+    against = [study.manifest.compare] if study.manifest.compare else []
+    headings += [f"Against {label}" for label in against]
     table = Table(
         title=study.title,
         caption=" ".join(f"{key}: {value}." for key, value in shared.items()),
@@ -80,6 +83,7 @@ def tabulate(study: Study) -> Table:
                 *(Cell(fact[key]) for key in keys),
                 table.cell(_checkpoint(line), notes.on_line(study, line)),
                 *(_accuracy(table, line.stats.get(metric)) for metric in accuracies),
+                *(_against(line, baseline_of(line, lines, label)) for label in against),
                 Cell(_seeds(line)),
                 _time(table, line, name_hardware=len(machines) > 1),
                 *(Cell(fact[key] if ours else MISSING) for key in extras),
@@ -147,6 +151,13 @@ def _accuracy(table: Table, stat: Stat | None) -> Cell:
     if stat is None:
         return Cell(MISSING)
     return table.cell(f"{stat.mean:.2f}" + ("" if stat.std is None else f" ± {stat.std:.2f}"), stat.notes)
+
+
+def _against(line: Line, baseline: Line | None) -> Cell:
+    if baseline is None:
+        return Cell(MISSING)
+    difference, p = compare(line, baseline)
+    return Cell(f"{difference:+.2f} (p = {p:.2g})")
 
 
 def _time(table: Table, line: Line, name_hardware: bool) -> Cell:

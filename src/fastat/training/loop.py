@@ -49,7 +49,7 @@ class Loop:
         self.average = None if settings.average is None else Average(model, settings.average)
         self.stepper = Stepper(method, self.update, self.average)
         self.totals, self.level = self.stepper.totals, choose_level(spec, ranks, len(sets.train))
-        self.validator = Validator(model, model.architecture.classes, ranks)
+        self.validator = Validator(model, model.architecture.classes, ranks, settings.precision)
         self.journal = Journal(run, model, self.average, speaks=ranks.first)
         self.healthy: dict[str, Any] | None = None  # what a rollback returns to
         self.ctx = Context(
