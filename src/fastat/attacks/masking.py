@@ -18,7 +18,7 @@ SYMPTOMS = {
     "random outputs": "the model gave different logits for the same image",
     "zero gradients": "the input gradient is zero or not finite",
     "one step beats many": f"one gradient step came nearer to the boundary than {len(STEPS)}",
-    "black-box beats white-box": f"{QUERIES} random queries came nearer to the boundary than {len(STEPS)} gradient steps",
+    "black-box beats white-box": f"{QUERIES} queries came nearer to the boundary than {len(STEPS)} gradient steps",
 }
 
 
