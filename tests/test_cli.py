@@ -1,10 +1,12 @@
 """The commands, by hand."""
 
+import csv
 import json
 import subprocess
 import sys
 
 import pytest
+from generated import write_source
 from study_folder import ROOT
 
 from fastat.cli import main
@@ -62,6 +64,31 @@ def test_from_raw_data_to_a_table(fastat, tmp_path):
     assert (tmp_path / "table/table.tex").exists()
 
 
+def test_imported_weights_stand_beside_trained_ones_with_no_claim_about_their_training(fastat, tmp_path):
+    write_source("cifar10", tmp_path / "mes photos", classes=2, train=8, test=4)
+    data = "--data", "mes photos", "--size", 8
+    model = "--backbone", "small-cnn"
+    for command in (
+        ["train", *data, *model, "--method", "fgsm-rs", "--set", "epochs=1", "--set", "eps=4/255", "--out", "run"],
+        ["export", "run/best.safetensors", "--out", "theirs.pt"],
+        ["import", "theirs.pt", *data, *model, "--out", "back"],
+        ["evaluate", "run/best.safetensors", *data, "--attack", "fgsm", "--eps", "8/255", "--out", "r/a.json"],
+        ["evaluate", "back/imported.safetensors", *data, "--attack", "fgsm", "--out", "r/b.json"],
+        ["report", "r", "--compare", "fgsm-rs", "--out", "table"],
+    ):
+        code, output = fastat(*command)
+        assert code == 0, output
+    assert "Imported from theirs.pt (no normalisation)" in output
+    with (tmp_path / "table/table.csv").open() as stream:
+        cells = {(one["method"], one["checkpoint"], one["metric"]): one for one in csv.DictReader(stream)}
+    ours, theirs = cells["fgsm-rs", "best", "worst-case"], cells["theirs", "imported", "worst-case"]
+    assert (theirs["mean"], theirs["difference"]) == (ours["mean"], "0.0")
+    for key in "train_eps", "selected_on", "hardware":
+        assert ours[key] and not theirs[key]
+    assert ("theirs", "imported", "train_seconds") not in cells
+    assert "give the --size" in fastat("evaluate", "run/best.safetensors", *data[:2])[1]
+
+
 @pytest.mark.parametrize(
     ("kind", "name"),
     [
@@ -96,6 +123,11 @@ def test_list_studies(fastat, monkeypatch):
         ("evaluate DATA/dataset.json --data DATA", "is not a fastat weight file"),
         ("evaluate DATA --data DATA", "is not a fastat weight file"),
         ("evaluate w --data DATA --eps 8/0", "--eps: '8/0' is not a finite number"),
+        ("import nowhere.pth --data DATA --backbone resnet18 --out r", "nowhere.pth: no such file"),
+        ("import w.pth --data DATA --backbone resnet18 --out r --clean-accuracy high", "clean_accuracy: 'high'"),
+        ("export nowhere.safetensors --out m.onnx", "must end in .pt"),
+        ("export nowhere.safetensors --out m.pt", "nowhere.safetensors"),
+        ("init DATA/dataset.json", "dataset.json is in the way"),
         ("report nowhere.json", "nowhere.json"),
         ("list method", "did you mean 'methods'?"),
         ("list studies", "no params.yaml here"),

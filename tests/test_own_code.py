@@ -4,17 +4,23 @@ import importlib
 import re
 import signal
 import sys
+from dataclasses import replace
 
 import guide
 import pytest
 import tiny
 import torch
+from generated import write_source
 from interruptions import at_step, outcome
 
 import fastat
-from fastat.config.identity import run_id
+from fastat.attacks.registry import parse_attacks
+from fastat.config.identity import attacks_id, run_id
 from fastat.config.spec import resolve
+from fastat.data.store import prepared_folder
 from fastat.errors import FastatError, Interrupted
+from fastat.evaluation.job import Request, evaluate_file
+from fastat.files import SOURCE_STORE
 
 WARM, OWN = "warm:WarmFgsm", "my_model:build"
 
@@ -111,6 +117,19 @@ def test_a_weight_file_runs_only_the_code_that_the_user_names(here):
     assert not (here / "ran").exists()
     assert fastat.load_model(weights, OWN)(torch.zeros(2, *tiny.SHAPE)).shape == (2, tiny.CLASSES)
     assert (here / "ran").exists()
+
+
+def test_weights_in_edited_code_reuse_no_outcome_and_say_so(here):
+    write_source("cifar10", here / "photos", classes=2)
+    run = fastat.train("photos", size=8, method="standard", backbone=OWN, out="run", epochs=1)
+    request = Request(run.last, prepared_folder(here / "photos", SOURCE_STORE, size=8), ["fgsm"], factory=OWN)
+    before = evaluate_file(request, state=here / "state")
+    edit(here / "my_model.py", "SiLU", "ReLU")
+    after = evaluate_file(request, state=here / "state")
+    assert before.attacks["fgsm"]["id"] != after.attacks["fgsm"]["id"]
+    assert ["code is not that" in " ".join(result.warnings) for result in (before, after)] == [False, True]
+    with pytest.raises(FastatError, match="my_model:build changed after"):
+        evaluate_file(replace(request, expect=attacks_id(parse_attacks(["fgsm"]), before.eps, None, 0)))
 
 
 @pytest.mark.parametrize(

@@ -6,7 +6,7 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from fastat.cli.runs import Data, Device, Expect
+from fastat.cli.runs import Data, Device, Expect, Factory, Size
 from fastat.errors import FastatError, within
 
 
@@ -21,6 +21,11 @@ def evaluate(
     out: Annotated[Path | None, Option(metavar="FILE.json", help="Keep the outcome of every image.")] = None,
     seed: Annotated[int, Option(metavar="N", min=0, help="Of the attacks and the sample.")] = 0,
     surrogate: Annotated[Path | None, Option(metavar="WEIGHTS", help="For the transfer attack.")] = None,
+    factory: Factory = None,
+    surrogate_factory: Annotated[
+        str | None, Option("--surrogate-backbone", metavar="FILE:FACTORY", help="Likewise, for the surrogate.")
+    ] = None,
+    size: Size = None,
     precision: Annotated[
         str | None, Option(metavar="auto|fp32|bf16|fp16", help="Of the search. Examples are always verified in fp32.")
     ] = None,
@@ -34,9 +39,10 @@ def evaluate(
     expect: Expect = None,
 ) -> None:
     """Attack a model on the test split."""
-    from fastat.files import write_text
+    from fastat.files import SOURCE_STORE, write_text
     from fastat.formats.result import ABSENT
     from fastat.formats.run import SELECTION_FILE, Selection
+    from fastat.formats.weights import WeightsHeader
     from fastat.values import format_radius, parse_radius
 
     with within("--eps"):
@@ -50,10 +56,23 @@ def evaluate(
             write_text(out, ABSENT)
         return
     from fastat.attacks.registry import DEFAULT_ATTACKS
+    from fastat.data.store import prepared_folder
     from fastat.evaluation.job import Request, evaluate_file
 
+    WeightsHeader.read(weights)  # a mistake is refused before a source is decoded
     request = Request(
-        weights, data, attacks or DEFAULT_ATTACKS, radius, limit, seed, surrogate, miniature, expect, precision
+        weights=weights,
+        data=prepared_folder(data, SOURCE_STORE, size=size),
+        attacks=attacks or DEFAULT_ATTACKS,
+        eps=radius,
+        limit=limit,
+        seed=seed,
+        surrogate=surrogate,
+        miniature=miniature,
+        expect=expect,
+        precision=precision,
+        factory=factory,
+        surrogate_factory=surrogate_factory,
     )
     result = evaluate_file(request, device=device, state=state, shard=part)
     if result is None:

@@ -10,6 +10,8 @@ from torch import Tensor
 from fastat.attacks.fast_copy import PRECISIONS
 from fastat.attacks.registry import Attack, Transfer, parse_attacks
 from fastat.config.identity import EVALUATION_REVISION, attack_id, attacks_id
+from fastat.config.spec import backbone_code
+from fastat.data.content import CUSTOM
 from fastat.data.prepared import open_split, read_record
 from fastat.data.sampling import balanced_sample
 from fastat.errors import FastatError, known
@@ -22,6 +24,7 @@ from fastat.formats.result import Result
 from fastat.formats.run import RESULTS_FOLDER
 from fastat.formats.weights import WeightsHeader
 from fastat.hardware import choose_device, device_name
+from fastat.models.registry import spelled
 from fastat.models.weights import load_model
 from fastat.progress import progress
 from fastat.threat import DEFAULT_EPS
@@ -39,6 +42,8 @@ class Request:
     miniature: bool = False
     expect: str | None = None  # the id that a workflow planned for these attacks
     precision: str | None = None  # of the search; if unset, fp32 for weights trained with precision=fp32, else auto
+    factory: str | None = None  # the `module:factory` of the weights, if they are of the user's own model
+    surrogate_factory: str | None = None
 
 
 def evaluate_file(
@@ -63,14 +68,22 @@ def evaluate_file(
     if request.expect not in (None, attacks_id(attacks, eps, request.limit, request.seed)):
         raise FastatError("the attacks' code changed after this evaluation was planned; start the workflow again")
 
+    model = load_model(request.weights, request.factory)
+    surrogate = load_model(request.surrogate, request.surrogate_factory) if request.surrogate else None
+    built = [(header, _code(request.factory))]
+    built += [(surrogate_header, _code(request.surrogate_factory))] if surrogate_header else []
+    edited = [one.architecture.backbone for one, code in built if one.architecture.code not in (None, code)]
+    if edited and request.expect:
+        raise FastatError(f"{edited[0]} changed after this evaluation was planned; start the workflow again")
+
     split = open_split(request.data, "test")
     limit = request.limit if request.limit is not None and request.limit < len(split) else None
     indices = None if limit is None else balanced_sample(split.labels, limit, request.seed)
     split = split if indices is None else split.subset(indices)
 
     def key_of(attack: Attack) -> str:
-        models = [header, surrogate_header] if isinstance(attack, Transfer) else [header]
-        weights = [[model.digest, model.architecture.model_dump()] for model in models if model]
+        models = built if isinstance(attack, Transfer) else built[:1]
+        weights = [[one.digest, one.architecture.model_dump() | {"code": code}] for one, code in models]
         return digest([weights, data.fingerprint, attack_id(attack, eps, limit, request.seed), precision])
 
     keys = {name: key_of(attack) for name, attack in attacks.items()}
@@ -78,7 +91,6 @@ def evaluate_file(
     outcomes = {name: [finished[key]] if key in finished else [] for name, key in keys.items()}
     left = {name: attack for name, attack in attacks.items() if not outcomes[name]}
 
-    model, surrogate = load_model(request.weights), load_model(request.surrogate) if request.surrogate else None
     clean: list[Tensor] = []
     mine = range(shard[0], chunk_count(split), shard[1])
     with (
@@ -104,7 +116,8 @@ def evaluate_file(
     return Result(
         accuracy=summary.accuracy,
         interval=summary.interval,
-        warnings=summary.warnings,
+        warnings=summary.warnings
+        + [f"The model's code is not that which made its weights: {name}." for name in edited],
         images=len(split),
         eps=eps,
         seed=request.seed,
@@ -124,12 +137,19 @@ def evaluate_file(
     )
 
 
+def _code(factory: str | None) -> str | None:
+    """A digest of the factory as it is now. The same tensors give other logits in other code."""
+    return factory and backbone_code(spelled(factory, pretrained=None))
+
+
 def _require_fit(path: Path | None, header: WeightsHeader, data: DataRef) -> None:
     arch = header.architecture
     if (arch.shape, arch.classes) != (data.shape, len(data.classes)):
         raise FastatError(
             f"{path} is for {arch.classes} classes of shape {arch.shape}, "
             f"but the data has {len(data.classes)} of shape {data.shape}"
+            + "; give the --size that it was trained with"
+            * (arch.shape[1:] != data.shape[1:] and data.name == CUSTOM)
         )
     # Runs on tensors have numbers for names, which say nothing about their classes.
     if header.run and header.run.data.classes not in (data.classes, [str(k) for k in range(arch.classes)]):

@@ -8,16 +8,21 @@ from fastat.stats import Paired
 
 
 def baseline_of(line: Line, lines: Sequence[Line], label: str) -> Line | None:
-    """The line of row `label` with the same checkpoint, radius, backbone, test images and attacks."""
+    """The line of row `label` with the same checkpoint, radius, backbone, test images and attacks.
 
-    def conditions(one: Line) -> tuple[object, ...]:
+    Imported weights have no such checkpoint and no known training radius, and meet the row's first line that fits.
+    """
+
+    def conditions(one: Line, other: Line) -> tuple[object, ...]:
         tested = [(result.data.fingerprint, result.indices, sorted(result.accuracy)) for result in one.results]
-        return one.checkpoint, one.eps, one.group.setting, tested[0] if tested.count(tested[0]) == len(tested) else one
+        imports = one.group.imported or other.group.imported
+        model = one.group.setting["Backbone"] if imports else (one.checkpoint, one.group.setting)
+        return model, one.eps, tested[0] if tested.count(tested[0]) == len(tested) else one
 
     if line.group.label == label or not line.results:
         return None
     candidates = (other for other in lines if other.kind == "measured" and other.group.label == label)
-    return next((other for other in candidates if conditions(other) == conditions(line)), None)
+    return next((other for other in candidates if conditions(other, line) == conditions(line, other)), None)
 
 
 def compare(line: Line, baseline: Line) -> tuple[float, float]:

@@ -17,7 +17,7 @@ from fastat.formats.result import CLEAN
 from fastat.reporting.lines import Line, our_lines
 from fastat.reporting.published import TIME
 from fastat.reporting.runs import Run
-from fastat.reporting.study import MINIATURE, Group, Study, varying
+from fastat.reporting.study import MINIATURE, Group, Study, common
 from fastat.reporting.text import one_line
 from fastat.values import format_radius
 
@@ -58,9 +58,9 @@ def write_figures(study: Study, folder: Path) -> None:
 def draw(study: Study, kind: str) -> Figure:
     """One figure, with the study's title above it and its conditions below."""
     figure = Figure(figsize=(_WIDTH, 3.6), layout="constrained")
+    study = study if kind == "accuracy-radius" else study.trained  # the others show training
     remarks = _KINDS[kind](figure, study)
-    settings = [group.setting for group in study.groups]
-    shared = [f"{key}: {value}." for key, value in settings[0].items() if key not in varying(settings)]
+    shared = [f"{key}: {value}." for key, value in common([group.setting for group in study.groups]).items()]
     caption = _wrap(" ".join([MINIATURE] * study.miniature + shared + remarks), 130)
     figure.suptitle(_wrap(study.title, 80), fontweight="bold")
     figure.supxlabel(caption, fontsize=7, color="0.3")
@@ -174,8 +174,7 @@ def _accuracy_radius(figure: Figure, study: Study) -> list[str]:
 
 
 def _first_lines(study: Study, group: Group, eps: float) -> list[Line]:
-    checkpoints = study.manifest.checkpoints[:1]
-    return [line for name in checkpoints for line in our_lines(study, group, name, eps) if line.kind != "absent"]
+    return [line for line in our_lines(study, group, study.first_checkpoint(group), eps) if line.kind != "absent"]
 
 
 def _styled(study: Study) -> Iterator[tuple[Group, str, dict[str, Any]]]:
@@ -187,6 +186,8 @@ def _variant(line: Line, name: str, style: dict[str, Any]) -> tuple[str, dict[st
     """The legend entry and the look of a line: hollow if it is a collapsed seed."""
     if line.kind == "collapsed":
         return f"{name}, seed {line.runs[0].seed} (collapsed)", style | {"markerfacecolor": "white"}
+    if line.group.imported:
+        return f"{name} (imported)", style
     later = any(run.record.collapse for run in line.runs)
     return name + (" (before a collapse)" if later else ""), style
 
@@ -196,12 +197,13 @@ def _test_remarks(axes: Axes, study: Study, lines: Sequence[Line], attack: str) 
         _message(axes, "No recovery occurred" if "recovered" in study.manifest.checkpoints else "Nothing was evaluated")
         return []
     images = sorted({f"{result.images} of {result.data.sizes['test']}" for line in lines for result in line.results})
-    remarks = [f"Checkpoint: {lines[0].checkpoint}. Test images: {', '.join(images)}."]
+    checkpoint, runs = study.manifest.checkpoints[0], study.trained.runs
+    remarks = [f"Checkpoint: {checkpoint}. Test images: {', '.join(images)}."]
     if any(len(line.runs) > 1 for line in lines):
         remarks.append("Mean ± sample standard deviation over seeds.")
-    if lines[0].checkpoint == "best" and any(run.record.candidates["best"].split == "test" for run in study.runs):
+    if checkpoint == "best" and any(run.record.candidates["best"].split == "test" for run in runs):
         remarks.append("Selected on the test set.")
-    if lines[0].checkpoint == "recovered" and not all(run.first("recovery") for run in study.runs):
+    if checkpoint == "recovered" and not all(run.first("recovery") for run in runs):
         remarks.append("Seeds in which no recovery occurred are not shown.")
     return remarks + list(dict.fromkeys(note for line in lines for note in line.stats[attack].notes))
 

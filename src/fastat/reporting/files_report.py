@@ -10,6 +10,7 @@ from fastat.files import digest, write_text
 from fastat.formats.result import CLEAN, WORST_CASE, Result
 from fastat.formats.run import RunRecord
 from fastat.formats.study import Manifest
+from fastat.formats.weights import IMPORTED
 from fastat.reporting.build import REPORT_FILE, write_tables
 from fastat.reporting.page import render_page
 from fastat.reporting.runs import Run
@@ -89,7 +90,7 @@ def _study(found: Sequence[tuple[Path, Result]]) -> Study:
 def _facts(record: RunRecord, result: Result) -> dict[str, Any]:
     """All that must be equal for two results to be seeds of one row."""
     return {key: value for key, value in record.settings.items() if key != "seed"} | {
-        "method": record.method,
+        "method": Path(record.settings["weights"]).stem if record.method == IMPORTED else record.method,
         "backbone": record.backbone,
         "recipe": record.recipe,
         "code": record.code[:8],

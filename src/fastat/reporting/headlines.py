@@ -40,8 +40,8 @@ def withdraw_headlines(study: str, folder: Path) -> None:
 
 
 def _headlines(study: Study) -> Iterator[tuple[str, dict[str, float]]]:
-    checkpoint = study.manifest.checkpoints[0]
     for group, name in zip(study.groups, study.names, strict=True):
+        checkpoint = study.first_checkpoint(group)
         for line in our_lines(study, group, checkpoint, group.main_radius):
             if line.kind == "absent":
                 continue

@@ -79,7 +79,8 @@ def _measure(study: Study, line: Line) -> Line:
         if all(metric in result.accuracy for result in results):
             notes = [note for result in results for note in _attack_notes(study, result, metric)]
             line.stats[metric] = Stat.of([100 * result.accuracy[metric] for result in results], notes)
-    line.stats[TIME] = Stat.of([run.record.train_seconds for run in line.runs])
+    if not line.group.imported:
+        line.stats[TIME] = Stat.of([run.record.train_seconds for run in line.runs])
     return line
 
 

@@ -16,6 +16,7 @@ from fastat.files import digest, write_text
 from fastat.formats.result import CLEAN, WORST_CASE, Result
 from fastat.formats.run import RUN_FILE, RunRecord
 from fastat.formats.study import Manifest, Seed
+from fastat.formats.weights import IMPORTED
 from fastat.reporting.runs import Run, content_digest, input_files, read_result
 from fastat.reporting.study import backbone_name, data_name
 from fastat.reporting.tracking import connect, experiment_name, is_server, require_answer, tracking_uri
@@ -152,7 +153,8 @@ def _update(client: "MlflowClient", experiment: str, tracked: "Tracked | None", 
 def _name(training: _Training, record: RunRecord) -> str:
     label = next(iter(training.labels.values())) + (" (miniature)" if record.settings.get("miniature") else "")
     setting = [data_name(record.data), backbone_name(record), format_radius(record.settings["eps"])]
-    return ", ".join([label[:120], f"seed {record.settings['seed']}", *setting, record.id[:6]])
+    facts = [IMPORTED, *setting[:2]] if record.method == IMPORTED else [f"seed {record.settings['seed']}", *setting]
+    return ", ".join([label[:120], *facts, record.id[:6]])
 
 
 def _tags(training: _Training, run: Run) -> dict[str, Any]:
@@ -163,7 +165,7 @@ def _tags(training: _Training, run: Run) -> dict[str, Any]:
         "hardware": run.hardware,
         "folder": training.seed.folder,
         "working_folder": Path.cwd(),
-        "collapsed": f"at step {record.collapse.step}" if record.collapse else "no",
+        "collapsed": f"at step {record.collapse.step}" if record.collapse else "unknown" if run.imported else "no",
     }
 
 

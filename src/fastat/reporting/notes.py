@@ -1,6 +1,7 @@
 """What a reader must know about a table's lines, in words."""
 
 from collections.abc import Iterator, Sequence
+from pathlib import Path
 
 from fastat.formats.run import Event
 from fastat.reporting.lines import Line
@@ -15,6 +16,16 @@ def when(event: Event) -> str:
 
 def seeds(runs: Sequence[Run]) -> str:
     return f"seed{'s' * (len(runs) > 1)} {', '.join(str(run.seed) for run in runs)}"
+
+
+def origin(run: Run) -> str:
+    """Of imported weights: their file, and how it was read."""
+    said = run.record.settings
+    mean, std = ([f"{value:.4g}" for value in said[key] or ()] for key in ("mean", "std"))
+    reading = [f"mean {' '.join(mean)}, std {' '.join(std)}" if mean else "no normalisation"]
+    reading += [f"the {said['preact']} variant"] * (run.record.backbone == "preact-resnet18")
+    reading += [f"key {said['key']}"] * bool(said["key"])
+    return f"{Path(said['weights']).name} ({'; '.join(reading)})"
 
 
 def on_table(study: Study, lines: Sequence[Line]) -> Iterator[str]:
@@ -35,10 +46,14 @@ def on_table(study: Study, lines: Sequence[Line]) -> Iterator[str]:
 
 
 def on_row(study: Study, group: Group) -> Iterator[str]:
+    if group.imported:
+        yield f"Imported from {origin(group.runs[0])}. What this table says of training does not apply to it."
     if group.differences:
         yield f"Changed from the paper's settings: {', '.join(group.differences)}."
     if (confidence := _confidence(group)) < 1:
-        others = ", which the unmarked rows lack" if any(_confidence(other) == 1 for other in study.groups) else ""
+        others = (
+            ", which the unmarked rows lack" if any(_confidence(other) == 1 for other in study.trained.groups) else ""
+        )
         yield f"Trained with label smoothing ({confidence:g} on the true class){others}. It flatters PGD figures."
     if group.results and group.results[0].data.fingerprint != group.record.data.fingerprint:
         yield f"Trained on other data: {group.record.data.name}, fingerprint {group.record.data.fingerprint}."

@@ -13,6 +13,7 @@ from PIL import Image
 
 from fastat.files import digest
 from fastat.formats.result import Example, Result
+from fastat.reporting.notes import origin
 from fastat.reporting.runs import Run
 from fastat.reporting.study import MINIATURE, Study
 from fastat.reporting.table import duration, tabulate
@@ -49,7 +50,7 @@ def render_page(studies: Sequence[Study], out: Path) -> str:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters |= {"radius": format_radius, "duration": duration, "anchor": _anchor}
+    environment.filters |= {"radius": format_radius, "duration": duration, "anchor": _anchor, "origin": origin}
     return environment.get_template("report.html").render(
         studies=studies,
         sections=_sections(studies),

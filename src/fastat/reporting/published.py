@@ -8,7 +8,8 @@ from pathlib import Path
 from typing import Any
 
 from fastat.formats.study import Published
-from fastat.reporting.study import USUAL_WIDTH, Group, Study
+from fastat.formats.weights import USUAL_WIDTH
+from fastat.reporting.study import Group, Study
 from fastat.values import format_radius
 
 PAPERS = {"jia2022": "Jia et al. 2022", "li2020": "Li et al. 2020"}

@@ -21,6 +21,7 @@ from fastat.formats.run import (
     Selection,
 )
 from fastat.formats.study import Evaluation, Seed
+from fastat.formats.weights import IMPORTED
 
 
 @dataclass
@@ -53,6 +54,11 @@ class Run:
         return self.record.settings["seed"]
 
     @property
+    def imported(self) -> bool:
+        """Whether it was trained elsewhere. Its record then says nothing about that training."""
+        return self.record.method == IMPORTED
+
+    @property
     def miniature(self) -> bool:
         return bool(self.record.settings.get("miniature")) or any(result.miniature for result in self.measured)
 
@@ -62,6 +68,8 @@ class Run:
 
     @property
     def hardware(self) -> str:
+        if self.imported:
+            return ""
         hardware = self.record.hardware
         ranks = f"{hardware.ranks} × " if hardware.ranks > 1 else ""
         return f"{ranks}{' and '.join(hardware.names)}, {hardware.precision}"

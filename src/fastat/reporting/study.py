@@ -10,10 +10,10 @@ from fastat.formats.dataset import DataRef
 from fastat.formats.result import Result
 from fastat.formats.run import RunRecord
 from fastat.formats.study import Manifest
+from fastat.formats.weights import IMPORTED, USUAL_WIDTH
 from fastat.reporting.runs import Run
 from fastat.values import format_radius
 
-USUAL_WIDTH = 64
 MINIATURE = "Miniature: cut down to test the pipeline. Not a result to publish."
 
 
@@ -47,6 +47,10 @@ class Group:
         return self.runs[0].record
 
     @property
+    def imported(self) -> bool:
+        return self.runs[0].imported
+
+    @property
     def results(self) -> list[Result]:
         return [result for run in self.runs for result in run.measured]
 
@@ -65,8 +69,7 @@ class Group:
         return {
             "Data": data_name(self.results[0].data if self.results else self.record.data),
             "Backbone": backbone_name(self.record),
-            "Trained at": format_radius(self.record.settings["eps"]),
-        }
+        } | ({} if self.imported else {"Trained at": format_radius(self.record.settings["eps"])})
 
 
 @dataclass
@@ -86,6 +89,15 @@ class Study:
     def runs(self) -> list[Run]:
         return [run for group in self.groups for run in group.runs]
 
+    @property
+    def trained(self) -> "Study":
+        """The study without its imported rows."""
+        return Study(self.manifest, [group for group in self.groups if not group.imported])
+
+    def first_checkpoint(self, group: Group) -> str:
+        """The one that stands for the row."""
+        return IMPORTED if group.imported else self.manifest.checkpoints[0]
+
     @cached_property
     def miniature(self) -> bool:
         return self.manifest.miniature or any(run.miniature for run in self.runs)
@@ -97,8 +109,15 @@ class Study:
     @cached_property
     def names(self) -> list[str]:
         """A distinct name for each row: its label, then the data, backbone or radius if the rows differ in it."""
-        keys = varying([group.setting for group in self.groups])
-        return distinct([", ".join([group.label, *(group.setting[key] for key in keys)]) for group in self.groups])
+        shared = common([group.setting for group in self.groups])
+        apart = [[value for key, value in group.setting.items() if key not in shared] for group in self.groups]
+        return distinct([", ".join([group.label, *own]) for group, own in zip(self.groups, apart, strict=True)])
+
+
+def common(facts: Sequence[Mapping[str, str]]) -> dict[str, str]:
+    """What all agree on that state it."""
+    stated = {key: value for fact in sorted(facts, key=len, reverse=True) for key, value in fact.items()}
+    return {key: value for key, value in stated.items() if all(fact.get(key, value) == value for fact in facts)}
 
 
 def varying(facts: Sequence[Mapping[str, object]]) -> list[str]:
@@ -119,4 +138,6 @@ def data_name(data: DataRef) -> str:
 
 def backbone_name(record: RunRecord) -> str:
     width = record.settings.get("width", USUAL_WIDTH)
+    if record.settings.get("pretrained"):
+        return f"{record.backbone} (pretrained)"
     return record.backbone if width == USUAL_WIDTH else f"{record.backbone} (width {width})"

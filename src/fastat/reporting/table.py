@@ -9,7 +9,7 @@ from fastat.reporting import notes, published
 from fastat.reporting.compare import baseline_of, compare
 from fastat.reporting.lines import Line, Stat, metrics, our_lines, published_lines
 from fastat.reporting.published import TIME
-from fastat.reporting.study import Study, varying
+from fastat.reporting.study import Study, common
 from fastat.values import format_radius
 
 HEADINGS = {CLEAN: "Clean", WORST_CASE: "Worst case"}
@@ -52,14 +52,14 @@ class Table:
 def tabulate(study: Study) -> Table:
     lines, withheld = _lines(study)
     facts = [_facts(line) for line in lines]
-    differing = varying(facts)
+    shared = common(facts)
+    differing = [key for key in max(facts, key=len, default={}) if key not in shared]
     keys = [key for key in differing if key in ("Data", "Backbone", "Radius")]
     extras = [key for key in differing if key not in keys]
-    shared = {key: value for key, value in (facts[0] if facts else {}).items() if key not in differing}
-    if all(fact["Trained at"] == fact["Radius"] for fact in facts):
+    if all(fact.get("Trained at") in (None, fact["Radius"]) for fact in facts):
         shared.pop("Trained at", None)
         extras = [key for key in extras if key != "Trained at"]
-    machines = sorted({run.hardware for run in study.runs})
+    machines = sorted({run.hardware for run in study.trained.runs})
     timing = f", on {machines[0]}" if len(machines) == 1 else ""
 
     accuracies = metrics(study)
@@ -86,7 +86,7 @@ def tabulate(study: Study) -> Table:
                 *(_against(line, baseline_of(line, lines, label)) for label in against),
                 Cell(_seeds(line)),
                 _time(table, line, name_hardware=len(machines) > 1),
-                *(Cell(fact[key] if ours else MISSING) for key in extras),
+                *(Cell(fact.get(key, MISSING) if ours else MISSING) for key in extras),
             ]
         )
     return table
@@ -124,13 +124,15 @@ def _lines(study: Study) -> tuple[list[Line], list[str]]:
 def _facts(line: Line) -> dict[str, str]:
     """The conditions of a line. One becomes a column if the lines differ in it, and else goes into the caption."""
     group, record = line.group, line.group.record
+    images = [f"{result.images} of {result.data.sizes['test']}" for result in group.results] or ["none"]
+    if group.imported:
+        return group.setting | {"Radius": format_radius(line.eps), "Test images": images[0]}
     best = record.candidates["best"]
-    images = [f"{result.images} of {result.data.sizes['test']}" for result in group.results]
     return group.setting | {
         "Radius": format_radius(line.eps),
         "Epochs": str(record.settings["epochs"]),
         "Training images": str(record.train_images),
-        "Test images": images[0] if images else "none",
+        "Test images": images[0],
         "Best selected on": f"{best.images} {'test' if best.split == 'test' else 'held-out'} images",
     }
 

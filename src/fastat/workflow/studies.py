@@ -153,6 +153,9 @@ class Experiment:
                 key = line.label, first.data, first.spec.backbone, first.spec.settings.eps
                 if lines.setdefault(key, line) is not line:
                     raise FastatError(f"two rows are both '{line.label}'; give one a `label`")
+        if all(isinstance(row, ImportedRow) for row in rows.values()):
+            for figure in sorted(set(study.figures) - {"accuracy-radius"}):
+                raise FastatError(f"{where}figures: {figure} shows training, and every row is imported")
         radii, images = study.radii, self.params.test_images or study.test_images
         if miniature:
             images = miniature.test_images
