@@ -94,6 +94,8 @@ def test_a_broken_file_is_named_with_its_line(folder, text, message):
         ({}, {"attacks": ["pgd-0"]}, "attack pgd-0: steps"),
         ({}, {"attacks": [{"name": "cw", "stepz": 3}]}, "setting of cw 'stepz'; did you mean 'step"),
         ({}, {"checkpoints": ["bset"]}, "did you mean 'best'?"),
+        ({}, {"compare": "fgsm-r"}, "compare: unknown row 'fgsm-r'; did you mean 'fgsm-rs'?"),
+        ({}, {"methods": [{"weights": "w.pth"}], "figures": "curves"}, "every row is imported"),
         ({}, {"figures": ["curve"]}, "did you mean 'curves'?"),
         ({"sources": {"cifar10": "nowhere"}}, {"data": "cifar10"}, "sources.cifar10: nowhere does not exist"),
         ({"sources": {"cifar10": "a", "CIFAR-10": "b"}}, {}, "cifar10 is given twice"),

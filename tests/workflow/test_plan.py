@@ -115,6 +115,10 @@ def test_an_import_follows_its_files_content_and_what_is_said_of_it(plan, folder
     assert len(set().union(*others)) == 4
 
 
+def test_the_row_to_compare_with_reaches_the_report(plan):
+    assert plan(compare="FGSM-RS").study("tiny").compare == "fgsm-rs"
+
+
 def test_a_sources_size_changes_the_run(plan, tmp_path):
     source = str(write_source("cifar10", tmp_path / "mine"))
     plans = [plan({"sources": {"mine": {"path": source, "size": size}}}, data="mine") for size in (None, 8, 16)]

@@ -120,6 +120,7 @@ class Study(Choices):
     test_images: Count | None = None
     surrogate: Row = Row(method="pgd-at", seeds=[1000])
     table: bool = True
+    compare: str | None = None  # the label of the row against which the others are tested
     standalone: bool = False  # a shipped study that all_tables and all_figures leave out
     figures: Annotated[list[FigureName], BeforeValidator(_listed)] = []
     published: Published | None = None

@@ -107,6 +107,7 @@ class Plan:
             attacks=study.columns,
             checkpoints=source.checkpoints * (not all(imports)) + [IMPORTED] * any(imports),
             notes=source.notes,
+            compare=study.compare,
             rows=[],
         )
         for data in {line.trainings[0].data for line in study.lines} - self.experiment.sources.keys():

@@ -51,6 +51,7 @@ class Resolved:
     columns: list[str]
     radii: list[float] | None
     test_images: int | None
+    compare: str | None
 
 
 class Experiment:
@@ -156,11 +157,13 @@ class Experiment:
         if all(isinstance(row, ImportedRow) for row in rows.values()):
             for figure in sorted(set(study.figures) - {"accuracy-radius"}):
                 raise FastatError(f"{where}figures: {figure} shows training, and every row is imported")
+        with within(f"{where}compare"):
+            compare = study.compare and known("row", study.compare, [line.label for line in lines.values()])
         radii, images = study.radii, self.params.test_images or study.test_images
         if miniature:
             images = miniature.test_images
             radii = radii and list(dict.fromkeys([radii[0], radii[len(radii) // 2], radii[-1]]))
-        return Resolved(study, list(lines.values()), attacks, columns, radii, images)
+        return Resolved(study, list(lines.values()), attacks, columns, radii, images, compare)
 
     def _line(self, study: Study, row: Row, overrides: dict[str, Any], *, shipped: bool) -> Line:
         seeds = row.seeds or study.seeds or [0]
