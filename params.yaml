@@ -1,4 +1,4 @@
-# The experiment. docs/workflow.md describes every key.
+# The experiment. In fastat's manual, docs/workflow.md describes every key, and docs/own.md adds your own data or code.
 
 run: [demo] # what `make run`, `dvc repro` and `snakemake` build
 

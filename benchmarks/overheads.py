@@ -5,7 +5,6 @@ Usage: python benchmarks/overheads.py
 
 import os
 import re
-import shutil
 import socket
 import subprocess
 import tempfile
@@ -14,7 +13,7 @@ from pathlib import Path
 
 import yaml
 
-ROOT = Path(__file__).parent.parent
+from fastat.workflow.scaffold import init
 
 
 def timed(folder: Path, command: str, **environment: str) -> tuple[float, str]:
@@ -27,10 +26,7 @@ def timed(folder: Path, command: str, **environment: str) -> tuple[float, str]:
 
 def study_folder(folder: Path, times: int) -> Path:
     """A copy of the workflow in which each of the papers' studies has `times` as many seeds."""
-    for name in "workflow", "profiles", "cluster":
-        shutil.copytree(ROOT / name, folder / name)
-    for name in "Snakefile", "params.yaml":
-        shutil.copy(ROOT / name, folder)
+    init(folder)
     for path in (folder / "workflow/studies").glob("*.yaml"):
         papers = yaml.safe_load(path.read_text())
         for study in papers["studies"].values():

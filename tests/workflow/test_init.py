@@ -42,7 +42,7 @@ def test_the_users_files_are_kept_and_named(tmp_path):
     lines = scaffold.init(tmp_path)
     for name, line in zip(("Snakefile", ".gitignore", "params.yaml"), lines, strict=True):
         assert (tmp_path / name).read_text() == "# mine\n" and line.startswith(f"kept your {tmp_path / name}")
-        assert os.path.samefile(line.partition("own is ")[2], ROOT / name)
+        assert (ROOT / name).samefile(line.partition("own is ")[2])
     assert scaffold.init(tmp_path) == [] and (tmp_path / "Snakefile").read_text() == "# mine\n"
 
 
