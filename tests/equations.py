@@ -3,6 +3,7 @@
 U is uniform noise in the ball and S random signs, both from torch's default generator. P projects.
 """
 
+import copy
 import itertools
 import math
 
@@ -462,3 +463,43 @@ class Trades(Plain):
             delta = self.P(x, delta.detach() + 7 / 31 * self.eps * g.sign())
         clean, z = self.f(x), self.f(x + delta)
         return CE(clean, y) + 6 * KL(clean.softmax(1), z.softmax(1)), delta, z
+
+
+class Sprint(Plain):
+    """Its constants are those of docs/sprint.md."""
+
+    level, pgd_until, rescues = 0, 0, 0
+
+    def done(self):
+        return (self.t + 0.5) / (self.epochs * self.batches)
+
+    @property
+    def eps(self):
+        return self.final_eps * min(1 + int(14 * self.done()), 8) / 8
+
+    def lr(self):
+        return 0.1 * min(self.done() / 0.1, (1 - self.done()) / 0.9)
+
+    def perturb(self, x, y):
+        rescued = self.t < self.pgd_until
+        delta = box(x, self.U(x) if rescued else self.eps / 2 * self.S(x))
+        for size in [0.5] * 4 if rescued else [1.5]:
+            delta = self.P(x, delta + size * self.eps * self.g(x, y, delta).sign())
+        return delta
+
+    def end_batch(self):
+        super().end_batch()
+        if self.t % self.s and self.t < self.epochs * self.batches:
+            return
+        score, level = next(self.accuracies), self.level
+        if score < level / 2 and level - score > 3 * math.sqrt(level * (1 - level) / 128):
+            self.met.add("back")
+            weights, self.velocity = copy.deepcopy(self.kept)
+            self.net.load_state_dict(weights)
+            self.pgd_until, self.rescues = self.t + self.s * 2**self.rescues, self.rescues + 1
+        elif score >= 0.75 * level:
+            self.met.add("kept")
+            self.kept = copy.deepcopy((self.net.state_dict(), self.velocity))
+        else:
+            self.met.add("doubted")
+        self.level = max(score, 0.9 * level)

@@ -30,6 +30,8 @@ OTHER_VALUES = {
     "preact": "rice",
     "seed": 1,
     "early_eps": 0,
+    "ramp": 0.5,
+    "muon": 0.05,
     "clip_norm": 1,
     "average": 0.9,
     "select_from": "both",

@@ -69,12 +69,14 @@ CASES = {
     "fgsm-uap": ("fgsm-uap", {}, eq.Uap, {}),
     "liet": ("liet", {"refresh_every": 2, "regulariser": 10}, eq.Liet, {"period": 2, "lam": 10}),
     "trades": ("trades", {}, eq.Trades, {}),
+    "sprint": ("sprint", {"check_every": 2}, eq.Sprint, {"s": 2}),
 }
 BRANCHES = {  # that a case must reach
     "aaer": {"skipped", "one term", "both terms"},
     "atas": {"shortest"},
     "atas, flatter": {"between", "longest"},
     "fgsm-pgk, past its warm-up": {"averaged", "frozen"},
+    "sprint": {"back", "doubted", "kept"},
 }
 
 

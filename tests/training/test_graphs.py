@@ -20,7 +20,7 @@ from fastat.training.ranks import Ranks
 
 CAPTURABLE = [name for name, method in METHODS.items() if method.capturable]
 # Everything that can change during a run does: rate, momentum, radius, the average's warm-up, and GAT's weight.
-CHANGING = {"schedule": "one-cycle", "drops": [0.5, 0.6], "early_eps": 0.1, "switch": 0.5, "average": 0.6}
+CHANGING = {"schedule": "one-cycle", "drops": [0.5, 0.6], "early_eps": 0.1, "switch": 0.5, "average": 0.6, "ramp": 0}
 
 
 class Tape(TorchDispatchMode):

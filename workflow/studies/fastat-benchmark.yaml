@@ -33,6 +33,7 @@ studies:
       - fgsm-uap
       - {method: liet, label: liet, set: {confidence: 0.4}}
       - trades
+      - {method: sprint, label: sprint without its recipe}
     figures: [robustness-time]
     notes:
       - The protocol is the benchmark's, but each method has fastat's steps and constants, so these are no replication of its figures.

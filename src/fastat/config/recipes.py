@@ -60,4 +60,8 @@ RECIPES = {
         | {"schedule": "one-cycle", "peak": 0.3, "drops": [], "normalise": False}
         | {"average": 0.9995, "select_from": "both"},
     ),
+    "sprint": Recipe(
+        "Our own, for the most robustness in the least time: 8 epochs of Muon, a climbing radius, and no crop",
+        _LI | {"epochs": 8, "schedule": "cyclic", "peak": 0.1, "drops": [], "muon": 0.05, "ramp": 0.5, "crop": 0},
+    ),
 }

@@ -32,6 +32,8 @@ class Settings(Strict):
     seed: Whole = 0
     pretrained: bool = False  # start a torchvision or timm backbone from its published weights
     early_eps: Radius | None = None
+    ramp: Share = 0.0  # the radius climbs to eps over this fraction of the run
+    muon: Positive | None = None  # the highest rate of Muon, which then takes the convolutions after the first
     clip_norm: Positive | None = None  # of all weight gradients together
     average: Annotated[Share, Field(gt=0, lt=1)] | None = None  # the decay of a running average of the weights
     select_from: Literal["average", "both"] = "average"  # with an average: whether unaveraged weights can be best too

@@ -154,3 +154,9 @@ def _require_fit(path: Path | None, header: WeightsHeader, data: DataRef) -> Non
     # Runs on tensors have numbers for names, which say nothing about their classes.
     if header.run and header.run.data.classes not in (data.classes, [str(k) for k in range(arch.classes)]):
         raise FastatError(f"{path} was trained on other classes than the data has")
+    # A source without a test split is divided differently once its images change.
+    if header.run and data.held_out and header.run.data.fingerprint != data.fingerprint:
+        raise FastatError(
+            f"{path} was trained on other data, and fastat made this test split itself, so it may hold images that "
+            "were trained on; evaluate on the data of the training, or on a source with a test split of its own"
+        )

@@ -14,6 +14,7 @@ from fastat.methods.nfgsm import NFgsm
 from fastat.methods.pgd import PgdAt
 from fastat.methods.pgi import FgsmBp, FgsmEp, FgsmMep
 from fastat.methods.pgk import FgsmPgk
+from fastat.methods.sprint import Sprint
 from fastat.methods.standard import Standard
 from fastat.methods.toolkit.method import Method
 from fastat.methods.trades import Trades
@@ -43,4 +44,5 @@ METHODS: dict[str, type[Method]] = {
     "fgsm-uap": FgsmUap,
     "liet": Liet,
     "trades": Trades,
+    "sprint": Sprint,
 }

@@ -7,7 +7,7 @@ from fastat.formats.run import Event
 from fastat.reporting.lines import Line
 from fastat.reporting.published import citation
 from fastat.reporting.runs import Run
-from fastat.reporting.study import MINIATURE, Group, Study
+from fastat.reporting.study import MINIATURE, Group, Study, data_name
 
 
 def when(event: Event) -> str:
@@ -35,6 +35,11 @@ def on_table(study: Study, lines: Sequence[Line]) -> Iterator[str]:
     yield f"Test accuracy in percent{spread}. The worst case counts an image only if it survives every attack."
     if widths := [high - low for line in lines for result in line.results for low, high in result.interval.values()]:
         yield f"For one model, the 95% interval over test images is up to {100 * max(widths):.1f} points wide."
+    for data in {result.data.fingerprint: result.data for line in lines for result in line.results}.values():
+        if data.held_out:
+            yield f"The source of {data_name(data)} has no test split; fastat held out {data.sizes['test']} images."
+        if data.repeated:
+            yield f"{data.repeated} test images of {data_name(data)} are in its training split too."
     if label := study.manifest.compare:
         yield (
             f"Against {label}: the difference in the worst case, with McNemar's exact test on the same images. "
@@ -76,6 +81,8 @@ def on_line(study: Study, line: Line) -> Iterator[str]:
         yield f"Taken before the run collapsed: {', '.join(ends)}."
     if line.kind == "measured" and (apart := [run for run in line.group.runs if _stands_apart(run, line)]):
         yield f"Leaves out {seeds(apart)}, which collapsed."
+    if averaged := [run for run in line.runs if run.record.candidates[line.checkpoint].averaged]:
+        yield "Averaged weights" + f", in {seeds(averaged)}" * (len(averaged) < len(line.runs)) + "."
     if line.checkpoint == "best" and line.runs[0].record.candidates["best"].split == "test":
         yield "Selected on the test set, so these figures are optimistic."
 

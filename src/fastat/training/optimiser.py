@@ -1,26 +1,14 @@
 """The optimiser. torch.optim's classes are avoided: they import torch's compiler, which takes a second."""
 
-from abc import ABC, abstractmethod
-
 import torch
 from torch import Tensor, nn
 from torch.optim.sgd import sgd
 
 from fastat.config.settings import Settings
 from fastat.methods.toolkit.context import Clock
+from fastat.training.muon import Muon
+from fastat.training.rule import Rule
 from fastat.training.schedule import cycled_momentum, learning_rate
-
-
-class Rule(ABC):
-    """How some of the weights descend. A rule changes tensors in place, and reads none of them to the host."""
-
-    def __init__(self, weights: list[Tensor], settings: Settings) -> None:
-        self.weights, self.settings = weights, settings
-        self.velocities = [torch.zeros_like(weight) for weight in weights]
-
-    @abstractmethod
-    def step(self, lr: Tensor, momentum: Tensor | float, overflow: Tensor | None) -> None:
-        """Descend the weights' unscaled `grad`. In fp16, `overflow` is 1 if the step must change nothing, else 0."""
 
 
 class Sgd(Rule):
@@ -46,8 +34,15 @@ class Sgd(Rule):
 
 
 def choose_rules(model: nn.Module, settings: Settings) -> list[Rule]:
-    """Each weight that learns gets exactly one rule."""
-    return [Sgd([weight for weight in model.parameters() if weight.requires_grad], settings)]
+    """Each weight that learns gets exactly one rule. Muon takes the convolutions after the first."""
+    weights: list[Tensor] = [weight for weight in model.parameters() if weight.requires_grad]
+    if settings.muon is None:
+        return [Sgd(weights, settings)]
+    turned = dict.fromkeys([layer.weight for layer in model.modules() if isinstance(layer, nn.Conv2d)][1:])
+    return [
+        Sgd([weight for weight in weights if weight not in turned], settings),
+        Muon([weight for weight in weights if weight in turned], settings),
+    ]
 
 
 class Optimiser:

@@ -8,6 +8,8 @@ from fastat.config.settings import Settings
 from fastat.methods.toolkit.context import Clock
 from fastat.threat import Ball
 
+STAIRS = 8
+
 
 def make_clock(settings: Settings, steps_per_epoch: int) -> Clock:
     """Fractions of the run become whole steps. The second stage always gets an epoch."""
@@ -44,4 +46,8 @@ def _eased(share: float) -> float:
 
 
 def training_ball(settings: Settings, clock: Clock) -> Ball:
-    return Ball(settings.early_eps if settings.early_eps is not None and clock.step < clock.switch else settings.eps)
+    """The ramp is a staircase, since each radius needs a CUDA graph of its own."""
+    eps = settings.early_eps if settings.early_eps is not None and clock.step < clock.switch else settings.eps
+    if _done(clock) >= settings.ramp:
+        return Ball(eps)
+    return Ball(eps * math.floor(1 + (STAIRS - 1) * _done(clock) / settings.ramp) / STAIRS)

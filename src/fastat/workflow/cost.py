@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from fastat.attacks.registry import Attack, Auto, Stepped
+from fastat.attacks.registry import Attack, Auto, Screen, Stepped
 from fastat.attacks.target import chunk_size
 from fastat.config.spec import RunSpec
 from fastat.data.catalog import DATASETS, Dataset
@@ -20,9 +20,10 @@ SINGLE_STEP = 5
 # Image-sized tensors kept for each training image. That of ATAS is padded.
 PRIORS = {"fgsm-ep": 1, "fgsm-mep": 2, "fgsm-pgk": 2, "atas": 1.6}
 VALIDATION_PASSES, VALIDATION_IMAGES = 21, 1000  # PGD-10 after each epoch
+SCREEN_PASSES = 500
 SURVIVORS = 0.5  # the share of images that an attack has to run to its end
 
-# Sustained GFLOP a second. Training runs in reduced precision, and evaluation in fp32.
+# Sustained GFLOP a second. Training runs in reduced precision, and evaluation at worst in fp32.
 CORE_RATE, GPU_TRAINING_RATE, GPU_EVALUATION_RATE = 40, 30_000, 8_000
 LIGHT_MINUTES = 10  # on one core
 LIGHT_MB, HEAVY_MB, STREAMING_MB = 3_000, 8_000, 16_000
@@ -90,6 +91,8 @@ def _step_passes(spec: RunSpec) -> int:
 def _attack_passes(attack: Attack, classes: int) -> int:
     if isinstance(attack, Stepped):
         return 2 * attack.steps * attack.restarts
+    if isinstance(attack, Screen):
+        return SCREEN_PASSES
     assert isinstance(attack, Auto)
     targeted = attack.steps * min(attack.targets, classes - 1)
     parts = {"apgd-ce": 2 * attack.steps, "apgd-t": 2 * targeted, "fab-t": 3 * targeted, "square": attack.queries}

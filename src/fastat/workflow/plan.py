@@ -174,7 +174,7 @@ class Plan:
             # A clone has the prepared data from DVC, but perhaps not its source.
             records = map(DatasetRecord.read, layout.DATA.glob(f"{name}-{'?' * 16}/{DATASET_FILE}"))
             pulled = [record for record in records if record.source == str(source)]
-            pulled = [record for record in pulled if size is None or record.shape[1:] == (size, size)]
+            pulled = [record for record in pulled if record.size == size]
             usable = {record.identity for record in pulled if self.miniature or not record.partial}
             if len(usable) == 1:
                 console.print(f"{source} is missing; using the data that was prepared from it")
@@ -242,8 +242,9 @@ class Plan:
             backbone = surrogate.training.spec.backbone
             args += ["--surrogate-backbone", backbone] * is_factory(backbone)
             needs += surrogate.files
-        # On a cluster, outcomes are kept apart, so that one job's progress cannot pass for another's.
-        state = str(layout.OUTCOMES / run.name / f"{checkpoint}-{eps!r}" if self.site else layout.OUTCOMES)
+        # On a cluster, outcomes are kept apart, so that one run's progress cannot pass for another's. A run's
+        # checkpoints share theirs, since they are often the same weights.
+        state = str(layout.OUTCOMES / run.name / repr(eps) if self.site else layout.OUTCOMES)
         args += ["--state", state, "--expect", attacks]
         cost = evaluation_cost(run.training, study.attacks.values(), study.test_images)
         parts = shard_count(cost, self.site) if self.site else 1
