@@ -15,6 +15,7 @@ from interruptions import at_step, outcome
 
 import fastat
 from fastat.attacks.registry import parse_attacks
+from fastat.cli import main
 from fastat.config.identity import attacks_id, run_id
 from fastat.config.spec import resolve
 from fastat.data.store import prepared_folder
@@ -101,6 +102,26 @@ def test_a_built_in_parent_counts(here, monkeypatch):
     assert id_of("child:Child") != before[0] and id_of(WARM) == before[1]
 
 
+def test_an_id_does_not_depend_on_what_the_process_has_imported(here, monkeypatch):
+    edit(here / "my_model.py", "    features =", "    from fastat.models.weights import load_model\n    features =")
+    before = id_of()
+    monkeypatch.delitem(sys.modules, "fastat.models.weights")  # as in `fastat prune`, which goes by these ids
+    assert id_of() == before
+
+
+def test_a_fault_in_a_step_is_one_line_from_the_command(here, digits, monkeypatch, capfd):
+    edit(here / "warm.py", "ctx.ball.uniform", "ctx.ball.unifrom")
+    command = ["fastat", "train", "--data", str(digits), "--method", WARM, "--backbone", "small-cnn", "--out", "run"]
+    monkeypatch.setattr(sys, "argv", command)
+    with pytest.raises(SystemExit, match="1"):
+        main()
+    assert re.search(r"warm.py, line \d+: AttributeError: .*'unifrom'", capfd.readouterr().err)
+
+    monkeypatch.setattr("fastat.training.train.fit", None)
+    with pytest.raises(TypeError):  # a fault of fastat's own keeps its traceback
+        main()
+
+
 def test_a_class_in_memory_is_not_taken_for_its_edited_file(here):
     by_name = train("by name")
     stale = sys.modules["warm"].WarmFgsm
@@ -146,6 +167,7 @@ def test_weights_in_edited_code_reuse_no_outcome_and_say_so(here):
         ("class M(warm.Method): pass", {"method": "bad:M"}, "must define step"),
         ("class M(warm.WarmFgsm): momentum: float = 1", {"method": "bad:M"}, "'momentum' is a setting of every run"),
         ("class M(warm.WarmFgsm): rate: float", {"method": "bad:M"}, "'rate' needs a default"),
+        ("class M(warm.WarmFgsm): tags: set[int] = {1}", {"method": "bad:M"}, "'tags' must be a number, text"),
         ("def f(): pass", {"backbone": "bad:f"}, "unexpected keyword argument 'num_classes'"),
         ("def f(num_classes): pass", {"backbone": "bad:f"}, "must return an nn.Module, not NoneType"),
         ("f = 3", {"backbone": "bad:f"}, "must be a function"),

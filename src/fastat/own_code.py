@@ -82,10 +82,27 @@ def blaming(reference: str) -> Iterator[None]:
     try:
         yield
     except (Exception, SystemExit) as error:
-        frames = traceback.extract_tb(error.__traceback__)
-        places = [f"{Path(one.filename).name}, line {one.lineno}: " for one in frames if Path(one.filename) in _paths]
-        reason = " ".join(str(error).split())
-        raise FastatError(f"{reference}: {''.join(places[-1:])}{type(error).__name__}: {reason}") from error
+        raise FastatError(f"{reference}: {_one_line(error)}") from error
+
+
+@contextmanager
+def blaming_any() -> Iterator[None]:
+    """Likewise, around work that calls the user's code only in places, such as a training."""
+    try:
+        yield
+    except Exception as error:
+        if isinstance(error, FastatError) or not _places(error):
+            raise
+        raise FastatError(_one_line(error)) from error
+
+
+def _places(error: BaseException) -> list[str]:
+    frames = traceback.extract_tb(error.__traceback__)
+    return [f"{Path(one.filename).name}, line {one.lineno}" for one in frames if Path(one.filename) in _paths]
+
+
+def _one_line(error: BaseException) -> str:
+    return ": ".join([*_places(error)[-1:], type(error).__name__, " ".join(str(error).split())])
 
 
 def sources(module: str, root: Path | None = None) -> Sources:

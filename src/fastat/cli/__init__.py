@@ -7,6 +7,7 @@ from pathlib import Path
 
 import typer
 
+from fastat import own_code
 from fastat.cli import evaluate, exchange, listing, runs, studies
 from fastat.errors import FastatError, Interrupted
 
@@ -37,7 +38,7 @@ def _as_job() -> AbstractContextManager[None]:
 
 def main() -> None:
     try:
-        with _as_job():
+        with _as_job(), own_code.blaming_any():
             app(prog_name="fastat")
     except (FastatError, OSError) as error:
         from fastat.progress import report_error

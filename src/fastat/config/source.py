@@ -4,7 +4,8 @@ import ast
 import inspect
 import sys
 from functools import cache
-from importlib.util import resolve_name
+from importlib import import_module
+from importlib.util import find_spec, resolve_name
 from pathlib import Path
 from types import CodeType, FunctionType
 from typing import Any
@@ -49,7 +50,7 @@ def _family_digest(module: str) -> str:
     while waiting:
         name = waiting.pop()
         if name not in digests and name.rpartition(".")[0] == package:
-            source = inspect.getsource(sys.modules[name])
+            source = inspect.getsource(import_module(name))
             digests[name] = source_digest(source)
             imports = (node for node in ast.walk(ast.parse(source)) if isinstance(node, ast.ImportFrom))
             waiting += [resolve_name("." * node.level + (node.module or ""), package) for node in imports]
@@ -83,7 +84,7 @@ def class_digest(kind: type) -> str:
 
 
 def _is_family(module: str) -> bool:
-    return module.rpartition(".")[0] in _FAMILIES and module in sys.modules
+    return module.rpartition(".")[0] in _FAMILIES and find_spec(module) is not None
 
 
 def _compiled(value: object) -> object:

@@ -1,6 +1,7 @@
 """A training run with every setting resolved."""
 
 import inspect
+import json
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -59,6 +60,7 @@ def resolve(
         return Settings.parse(values), kind.parse(own)
 
     settings, chosen = build(given)
+    _require_recordable(name, chosen)
     named = OWN_MODULE if backbone is None else spelled(backbone, pretrained=settings.pretrained)
     if settings.pretrained:
         if not from_library(named):
@@ -89,6 +91,14 @@ def backbone_code(backbone: str) -> str | None:
 def require_width(backbone: str, width: int) -> None:
     if width != USUAL_WIDTH and backbone not in BACKBONES:
         raise FastatError(f"width: only the built-in backbones can be scaled, not {backbone}")
+
+
+def _require_recordable(name: str, method: Method) -> None:
+    for key, value in method.model_dump().items():
+        try:
+            json.dumps(value)
+        except TypeError:
+            raise FastatError(f"{name}: its setting '{key}' must be a number, text, a flag or a list of them") from None
 
 
 def _method(method: str | type[Method]) -> tuple[str, type[Method], str]:
