@@ -15,6 +15,11 @@ from fastat.errors import FastatError
 SOURCE_STORE = Path(".fastat")  # where commands keep the prepared copies of sources that they are given directly
 
 
+def typed_path(text: str) -> Path:
+    """With `~` expanded. A slip such as `~photos` stays as it is, to be reported as missing."""
+    return Path(os.path.expanduser(text))  # noqa: PTH111  Path.expanduser would raise
+
+
 @contextmanager
 def atomic(path: Path) -> Iterator[Path]:
     """Yield a temporary path, which replaces `path` only once it is whole and on disk."""

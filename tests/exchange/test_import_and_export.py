@@ -145,12 +145,25 @@ def test_no_code_in_a_checkpoint_is_run(bring, tmp_path):
         (lambda t: {"state_dict": t, "args": argparse.Namespace()}, {"layout": "gat"}, "argparse.Namespace"),
         (lambda t: [1, 2], {"layout": "gat"}, "holds no state dict"),
         (lambda t: t, {"layout": "gat", "weights": __file__}, "no PyTorch or safetensors checkpoint"),
+        (lambda t: t, {"layout": "gat", "weights": "~no-slash.pth"}, "~no-slash.pth: no such file"),
     ],
 )
 def test_a_doubt_or_misfit_is_named_and_nothing_is_written(bring, tmp_path, save, said, message):
     with pytest.raises(fastat.FastatError, match=re.escape(message)):
         bring(save(theirs().network.state_dict()), **said)
     assert not (tmp_path / "run").exists()
+
+
+@pytest.mark.parametrize("name", ["metrics.jsonl", "imported.safetensors"])
+def test_it_overwrites_its_own_files_and_no_others(bring, tmp_path, name):
+    mine = tmp_path / "run" / name
+    mine.parent.mkdir()
+    mine.write_text("mine")
+    with pytest.raises(fastat.FastatError, match=f"{name} would be overwritten"):
+        bring(theirs().network.state_dict(), layout="gat")
+    assert list(mine.parent.iterdir()) == [mine] and mine.read_text() == "mine"
+    mine.unlink()
+    assert bring(None, layout="gat") == bring(None, layout="gat")
 
 
 @pytest.fixture(scope="module")

@@ -9,16 +9,13 @@ from pathlib import Path
 import numpy as np
 
 from fastat.data import sources, storage
-from fastat.data.catalog import DATASETS, Dataset, spelled
+from fastat.data.catalog import DATASETS, IMAGENET_MEAN, IMAGENET_STD, Dataset, spelled
 from fastat.data.content import CUSTOM, Content, canonical, describe
 from fastat.data.holdout import hold_out
 from fastat.data.identity import identity
 from fastat.data.readers import folders
 from fastat.errors import FastatError
 from fastat.formats.dataset import DatasetRecord
-
-IMAGENET_MEAN = [0.485, 0.456, 0.406]
-IMAGENET_STD = [0.229, 0.224, 0.225]
 
 Prepared = tuple[DatasetRecord, dict[str, storage.Arrays]]
 

@@ -9,7 +9,7 @@ from fastat.config.source import source_digest
 from fastat.config.spec import backbone_code
 from fastat.errors import FastatError, known
 from fastat.exchange.layouts import LAYOUTS
-from fastat.files import digest
+from fastat.files import digest, typed_path
 from fastat.models.preact import PREACT_VARIANTS
 from fastat.values import Count, Number, Positive, Strict, parse_number
 
@@ -52,7 +52,7 @@ class Foreign(Strict):
 
     @property
     def path(self) -> Path:
-        return Path(self.weights).expanduser()
+        return typed_path(self.weights)
 
     def id(self, content: str, backbone: str, data_identity: str) -> str:
         """`content` is a digest of the file, whose path does not matter."""

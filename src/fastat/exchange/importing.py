@@ -55,8 +55,8 @@ def import_weights(
     run_id = foreign.id(content, backbone, dataset.identity)
     if expect not in (None, run_id):
         raise FastatError(f"{foreign.weights} or its code changed after it was planned; start the workflow again")
-    if (out / RUN_FILE).exists() and RunRecord.read(out / RUN_FILE).id != run_id:
-        raise FastatError(f"{out} holds another run; choose another folder, or delete that one")
+    path = out / f"{IMPORTED}.safetensors"
+    _require_free(out, run_id, [path.name, METRICS_FILE, CHECKS_FILE, SELECTION_FILE])
     if foreign.clean_accuracy is not None and dataset.partial:
         console.print("the clean accuracy is not checked, as the data is only a slice")
     elif foreign.clean_accuracy is not None:
@@ -67,13 +67,20 @@ def import_weights(
     candidate = Candidate(epoch=0, step=0, split="test", images=0, score=0)
     checkpoint = Checkpoint(name=IMPORTED, digest=tensor_digest(tensors), **candidate.model_dump())
     record = _record(run_id, foreign, content, arch, dataset, candidate)
-    path = out / f"{IMPORTED}.safetensors"
+    record.write(out / RUN_FILE)  # first, as it marks the other files as ours
     save_weights(path, arch, tensors, run=record, checkpoint=checkpoint)
     for name in METRICS_FILE, CHECKS_FILE:
         write_text(out / name, "")
-    record.write(out / RUN_FILE)
     Selection(run=run_id, checkpoints={IMPORTED: checkpoint}).write(out / SELECTION_FILE)
     return path
+
+
+def _require_free(out: Path, run_id: str, names: list[str]) -> None:
+    if (out / RUN_FILE).exists():
+        if RunRecord.read(out / RUN_FILE).id != run_id:
+            raise FastatError(f"{out} holds another run; choose another folder, or delete that one")
+    elif taken := [name for name in names if (out / name).exists()]:
+        raise FastatError(f"{out / taken[0]} would be overwritten; choose another folder")
 
 
 def _model(foreign: Foreign, backbone: str, data: DataRef) -> Classifier:

@@ -2,11 +2,12 @@
 
 from dataclasses import dataclass, field
 
+from fastat.data.catalog import IMAGENET_MEAN, IMAGENET_STD
 from fastat.models.libraries import Normalisation
 
 _CIFAR10 = [0.4914, 0.4822, 0.4465], [0.2471, 0.2435, 0.2616]
 _CIFAR100 = [0.5071, 0.4865, 0.4409], [0.2673, 0.2564, 0.2762]
-_IMAGENET = [0.485, 0.456, 0.406], [0.229, 0.224, 0.225]
+_IMAGENET = IMAGENET_MEAN, IMAGENET_STD
 
 
 @dataclass(frozen=True)

@@ -13,7 +13,7 @@ from fastat.data.catalog import DATASETS
 from fastat.data.identity import identity
 from fastat.errors import FastatError, within
 from fastat.exchange.foreign import Foreign
-from fastat.files import digest
+from fastat.files import digest, typed_path
 from fastat.formats.dataset import DATASET_FILE, DatasetRecord
 from fastat.formats.run import RUN_FILE, SELECTION_FILE, RunRecord
 from fastat.formats.study import Evaluation, Manifest, Published, Row, Seed
@@ -150,7 +150,7 @@ class Plan:
     def _add_data(self, name: str) -> tuple[str, str]:
         """The data's identity, and the name of its folder."""
         given, named = self.experiment.sources.get(name), name in DATASETS
-        source, size = (Path(given.path).expanduser(), given.size) if given else (None, None)
+        source, size = (typed_path(given.path), given.size) if given else (None, None)
         with within(f"{layout.PARAMS}: sources.{name}"):
             found = self._identity(name, source, size)
         folder = f"{name}-{found}"
