@@ -40,9 +40,10 @@ def evaluate(
 ) -> None:
     """Attack a model on the test split."""
     from fastat.files import SOURCE_STORE, write_text
+    from fastat.formats.dataset import MAYBE_SEEN
     from fastat.formats.result import ABSENT
     from fastat.formats.run import SELECTION_FILE, Selection
-    from fastat.formats.weights import WeightsHeader
+    from fastat.formats.weights import IMPORTED, WeightsHeader
     from fastat.values import format_radius, parse_radius
 
     with within("--eps"):
@@ -84,6 +85,10 @@ def evaluate(
     for name, accuracy in result.accuracy.items():
         (low, high), note = result.interval[name], result.attacks.get(name, {}).get("note", "")
         print(f"  {name:{width}}  {accuracy:7.2%}  (95%: {100 * low:.2f} to {100 * high:.2f})  {note}".rstrip())
+    if result.data.held_out or result.data.repeated:
+        print(f"{data}: {result.data.summary()}")
+    if result.data.held_out and result.weights.run and result.weights.run.method == IMPORTED:
+        print(MAYBE_SEEN)
     for warning in result.warnings:
         print(warning)
     if out:

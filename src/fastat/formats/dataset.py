@@ -5,6 +5,11 @@ from fastat.formats.base import Document, Record
 DATASET_FILE = "dataset.json"
 SPLIT_FILES = {"train": "prepared-train.npz", "test": "prepared-test.npz"}
 
+# Of imported weights on a test split that fastat held out.
+MAYBE_SEEN = (
+    "If these weights were trained on this source, they have seen its test images, and the figures are too high."
+)
+
 
 class DataRef(Record):
     """What a run or a result records of its data."""

@@ -46,7 +46,7 @@ def _headlines(study: Study) -> Iterator[tuple[str, dict[str, float]]]:
             if line.kind == "absent":
                 continue
             words = [name[:_NAME_LENGTH], checkpoint]
-            words += [f"at {format_radius(line.eps)}"] * (line.eps != group.record.settings["eps"])
+            words += [f"at {format_radius(line.eps)}"] * (group.imported or line.eps != group.record.settings["eps"])
             words += [f"seed {line.runs[0].seed} collapsed"] * (line.kind == "collapsed")
             figures = {metric: round(line.stats[metric].mean, 2) for metric in (CLEAN, WORST_CASE)}
             file_name = ".".join(re.sub(r"[^\w+=.-]+", "_", word).strip(".") or "_" for word in words)

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
+from fastat.formats.dataset import MAYBE_SEEN
 from fastat.formats.run import Event
 from fastat.reporting.lines import Line
 from fastat.reporting.published import citation
@@ -38,6 +39,8 @@ def on_table(study: Study, lines: Sequence[Line]) -> Iterator[str]:
     for data in {result.data.fingerprint: result.data for line in lines for result in line.results}.values():
         if data.held_out:
             yield f"The source of {data_name(data)} has no test split; fastat held out {data.sizes['test']} images."
+        if data.resized:
+            yield f"The images of {data_name(data)} were cropped and scaled to {data.shape[2]}×{data.shape[1]} pixels."
         if data.repeated:
             yield f"{data.repeated} test images of {data_name(data)} are in its training split too."
     if label := study.manifest.compare:
@@ -53,6 +56,9 @@ def on_table(study: Study, lines: Sequence[Line]) -> Iterator[str]:
 def on_row(study: Study, group: Group) -> Iterator[str]:
     if group.imported:
         yield f"Imported from {origin(group.runs[0])}. What this table says of training does not apply to it."
+        if any(result.data.held_out for result in group.results):
+            yield MAYBE_SEEN
+        return
     if group.differences:
         yield f"Changed from the paper's settings: {', '.join(group.differences)}."
     if (confidence := _confidence(group)) < 1:
