@@ -1,7 +1,7 @@
 PYTHON ?= python3
 IN_VENV := . .venv/bin/activate &&
 
-.PHONY: run test test-slow lint lock
+.PHONY: run test test-slow gpu lint lock
 
 run: .venv/.ready  ## The main job: build the studies chosen in params.yaml
 	$(IN_VENV) dvc repro
@@ -11,6 +11,9 @@ test: .venv/.ready  ## All but the slow tests; those that need SLURM or a GPU ar
 
 test-slow: .venv/.ready
 	$(IN_VENV) pytest -n auto --maxprocesses 4 --dist loadgroup -m slow
+
+gpu: .venv/.ready  ## Every GPU test and benchmark, as a table
+	$(IN_VENV) python benchmarks/gpu.py
 
 lint: .venv/.ready
 	$(IN_VENV) ruff check . && ruff format --check . && mypy && snakefmt --check Snakefile workflow && lint-imports

@@ -7,17 +7,16 @@ from fastat.config import identity
 from fastat.config.source import source_digest
 from fastat.files import digest
 
-SHARED = ["threat.py", "hardware.py", "attacks/[lpt]*.py", "attacks/registry.py", "models/classifier.py"]
+SHARED = ["threat.py", "hardware.py", "attacks/*.py", "models/classifier.py", "models/libraries.py"]
 SHARED += [f"data/{name}.py" for name in ("splits", "streamed", "sampling", "draws")]
-TRAINING = ["collapse", "feed", "journal", "loop", "ranks", "schedule", "train", "update", "validation"]
 
 WATCHED = {
-    "TRAINING_REVISION": [*SHARED, "config/spec.py", "methods/toolkit/*.py", *(f"training/{n}.py" for n in TRAINING)],
-    "EVALUATION_REVISION": [*SHARED, "attacks/autoattack.py", "evaluation/[cjo]*.py"],
+    "TRAINING_REVISION": [*SHARED, "config/spec.py", "methods/toolkit/*.py", "training/*.py"],
+    "EVALUATION_REVISION": [*SHARED, "stats.py", "evaluation/*.py"],
 }
 PINNED = {
-    "TRAINING_REVISION": (1, "1e64b53e841055ac"),
-    "EVALUATION_REVISION": (1, "ffb17f330ef72b33"),
+    "TRAINING_REVISION": (2, "1e64b53e841055ac"),
+    "EVALUATION_REVISION": (2, "ffb17f330ef72b33"),
 }
 
 

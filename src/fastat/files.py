@@ -4,7 +4,7 @@ import hashlib
 import json
 import os
 import uuid
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -80,3 +80,10 @@ def digest(value: object) -> str:
 def derive_seed(*parts: object) -> int:
     """An independent 63-bit seed for each distinct `parts`."""
     return int(digest(parts), 16) >> 1
+
+
+def require_absent(folder: Path, names: Iterable[str]) -> None:
+    """Refuse a folder in which a file of the user's would be overwritten. An empty file holds nothing to lose."""
+    for path in map(folder.joinpath, names):
+        if path.exists() and path.stat().st_size:
+            raise FastatError(f"{path} would be overwritten; choose another folder")

@@ -96,6 +96,22 @@ def test_any_module_gets_the_speed_ups_that_suit_it_and_the_same_answer(quirk, f
     assert torch.equal(fast.robust["cw"], plain.robust["cw"]) and 0 < fast.accuracy["cw"] < 1
 
 
+@pytest.mark.parametrize(
+    "wrap",
+    [
+        lambda model: nn.Sequential(Apply(lambda x: x.sub_(1)), Apply(lambda x: x + 1), model),
+        lambda model: nn.Sequential(model, Apply(torch.squeeze)),
+        nn.DataParallel,
+    ],
+    ids=["changes its input", "squeezes its logits", "is parallel"],
+)
+def test_a_models_habits_change_no_outcome(wrap):
+    model = settled(tiny.network())
+    x, y = own_labels(model)
+    wrapped, plain = (fastat.evaluate(one, x, y, eps=0.06, attacks=WHITE_BOX) for one in (wrap(model), model))
+    tiny.assert_identical(wrapped.robust, plain.robust)
+
+
 @pytest.mark.parametrize("precision", ["bf16", "fp16"])
 def test_no_attack_is_weaker_in_reduced_precision_where_rounding_decides(precision):
     """Every image is within a few rounding errors of its boundary."""

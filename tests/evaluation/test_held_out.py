@@ -59,6 +59,7 @@ def test_imported_weights_are_accepted_with_a_warning(weights, capsys):
         capsys.readouterr()
         return printed, Path("report/table.md").read_text()
 
+    write_classes(PHOTOS, COUNTS | {"dog": 11})
     assert all(MAYBE_SEEN in text for text in table(PHOTOS))
     for seed, split in enumerate(["train", "test"], 1):
         write_classes(Path("split", split), COUNTS, seed=seed)

@@ -1,6 +1,7 @@
 """Models whose gradients mislead: they are flagged, and `screen` is not fooled."""
 
 import pytest
+import tiny
 import torch
 from torch import nn
 from victims import Apply, inputs_of, linear, lowest_margins, own_labels
@@ -50,9 +51,33 @@ def test_attacks_that_beat_a_stronger_one_are_named():
     assert "one step beats many: fgsm broke" in text and "white-box: square:queries=100 broke" in text
 
 
-def test_random_outputs_are_flagged():
+def test_a_softmax_is_flagged_and_searched_in_fp32():
+    model = nn.Sequential(tiny.network(), nn.Softmax(1)).eval()
+    result = flagged(model, *own_labels(model), ["pgd-2"], precision="bf16")
+    assert "softmax" in result.warnings[0] and result.attacks["pgd-2"]["precision"] == "fp32"
+
+
+@pytest.mark.parametrize("mask", [lambda x: (x * 255) // 1 / 255, lambda x: torch.from_numpy(x.numpy())])
+def test_a_model_that_autograd_fails_on_takes_black_box_attacks_only(mask):
+    model, data = behind(mask, linear()), own_labels(linear())
+    assert flagged(model, *data, ["square:queries=20"]).accuracy["worst-case"] < 0.9
+    with pytest.raises(fastat.FastatError, match="no input gradient"):
+        fastat.evaluate(model, *data, attacks=["pgd-2"])
+
+
+def test_an_attack_that_was_cut_short_is_no_sign_of_masking():
+    model = linear(10)
+    result = fastat.evaluate(model, *own_labels(model, 200), eps=0.008, attacks=["fgsm", "pgd-2", "pgd-10:step=0.0001"])
+    assert result.accuracy["fgsm"] < result.accuracy["pgd-2"] - 0.05 and result.warnings == []
+
+
+def test_random_outputs_are_flagged_and_follow_the_seed():
     model = behind(lambda x: x + 0.1 * torch.randn_like(x), linear())
-    assert any("random outputs" in warning for warning in flagged(model, *own_labels(linear()), ["pgd-2"]).warnings)
+    first = flagged(model, *own_labels(linear()), ["pgd-2"])
+    with tiny.seeded(7):
+        second = flagged(model, *own_labels(linear()), ["pgd-2"])
+    assert any("random outputs" in warning for warning in first.warnings)
+    tiny.assert_identical(first.robust, second.robust)
 
 
 @pytest.mark.filterwarnings("error")

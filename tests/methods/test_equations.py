@@ -132,7 +132,7 @@ def test_run_follows_the_equations(case, tmp_path):
     method, settings, equations, constants = CASES[case]
     loop = tiny.make_loop(method, **{"eps": EPS, "epochs": EPOCHS} | settings)
     scripted = cycle(ACCURACIES)
-    loop.ctx.check = lambda images: next(scripted)
+    loop.ctx.check, loop.ctx.held_out = lambda images: next(scripted), 128
     recorded = record(loop)
     history = tiny.finish(loop, tmp_path)
 

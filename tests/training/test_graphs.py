@@ -60,8 +60,8 @@ class TapeRecorder:
 
 
 def trained(loop):
-    """All that the steps of a whole run leave behind. A scripted check turns FastAdv+ to PGD and back."""
-    loop.ctx.check = lambda images: 0.5 * (loop.clock.step % 2)
+    """All that the steps of a whole run leave behind. A scripted check turns FastAdv+ and sprint to PGD and back."""
+    loop.ctx.check, loop.ctx.held_out = lambda images: 0.99 * (loop.clock.step % 2), 3
     for epoch in range(loop.clock.epochs):
         for batch in loop.feed.epoch(epoch, 0):
             loop.train_on(batch)

@@ -87,3 +87,10 @@ def test_damaged_weights_are_refused(tmp_path):
 def test_mistakes_are_explained(changes, message, tmp_path):
     with pytest.raises(fastat.FastatError, match=message):
         train(tmp_path, **changes)
+
+
+def test_a_file_of_the_users_is_not_overwritten(tmp_path):
+    (tmp_path / "best.safetensors").write_text("mine")
+    with pytest.raises(fastat.FastatError, match="would be overwritten"):
+        train(tmp_path, "standard")
+    assert (tmp_path / "best.safetensors").read_text() == "mine"

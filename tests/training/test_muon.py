@@ -55,5 +55,6 @@ def test_an_overflow_or_a_zero_gradient_changes_nothing():
 
 def test_muon_takes_the_convolutions_after_the_first():
     model = nn.Sequential(nn.Conv2d(3, 4, 3), nn.Conv2d(4, 5, 3), nn.Conv2d(5, 6, 3).requires_grad_(False))
+    nn.init.zeros_(model.append(nn.Conv2d(6, 7, 1, bias=False))[-1].weight)
     sgd, muon = choose_rules(model, SETTINGS)
-    assert [tuple(weight.shape) for weight in muon.weights] == [(5, 4, 3, 3)] and len(sgd.weights) == 3
+    assert [tuple(weight.shape) for weight in muon.weights] == [(5, 4, 3, 3)] and len(sgd.weights) == 4

@@ -10,7 +10,7 @@ import torch
 from torch import Tensor, nn
 
 from fastat.attacks.folding import Anatomy, dissect, fold
-from fastat.attacks.losses import margin
+from fastat.attacks.losses import margin, probabilities
 from fastat.attacks.passes import Model, Passes, by_row
 from fastat.errors import known
 from fastat.hardware import DTYPES, Precision, fastest_precision
@@ -35,7 +35,6 @@ class FastCopy:
 
 def search_precision(wanted: str, device: torch.device, anatomy: Anatomy) -> Precision:
     """GPUs get fp16, which is as fast as their bf16 and eight times as fine."""
-    wanted = known("precision", wanted, PRECISIONS)
     if wanted != "auto":
         return next(precision for precision in DTYPES if precision == wanted)
     if anatomy.multiplications < WORTH_CASTING or fastest_precision(device) == "fp32":
@@ -45,10 +44,15 @@ def search_precision(wanted: str, device: torch.device, anatomy: Anatomy) -> Pre
 
 def speed_up(model: nn.Module, x: Tensor, precision: str) -> tuple[Passes, FastCopy]:
     """The passes of `model`, which is frozen and in fp32, and of its copies. `x` is a few images to try them on."""
-    anatomy, on_cpu = dissect(model, x[:2]), x.device.type == "cpu"
-    original = Passes(model, max(CACHED_ACTIVATIONS // max(anatomy.activations, x[0].numel()), 4) if on_cpu else None)
+    precision, original = known("precision", precision, PRECISIONS), Passes(model)
     loss = by_row(margin, original(x).argmax(1))
-    expected = original.gradient(x, loss)
+    try:
+        expected, anatomy = original.gradient(x, loss), dissect(model, x[:2])
+    except RuntimeError as error:
+        original.fault = " ".join(str(error).split())
+        return original, FastCopy(original)
+    if x.device.type == "cpu":
+        original.batch = max(CACHED_ACTIVATIONS // max(anatomy.activations, x[0].numel()), 4)
 
     def first_to_agree(dtype: torch.dtype, fallback: Passes | None) -> tuple[Passes, Tensor] | None:
         for folded, channels_last in product((True, False), repeat=2):
@@ -60,7 +64,8 @@ def speed_up(model: nn.Module, x: Tensor, precision: str) -> tuple[Passes, FastC
         return None
 
     exact, _ = first_to_agree(torch.float32, None) or (original, None)
-    chosen = search_precision(precision, x.device, anatomy)
+    # A softmax hides the rounding noise of a confident image, so the noise could not be measured.
+    chosen = "fp32" if probabilities(expected[0]).all() else search_precision(precision, x.device, anatomy)
     if chosen != "fp32" and (kept := first_to_agree(DTYPES[chosen], exact)):
         cheap, error = kept
         return original, FastCopy(exact, cheap, chosen, float((2 * error.var(1).mean()).sqrt()))

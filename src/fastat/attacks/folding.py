@@ -34,6 +34,8 @@ def dissect(model: nn.Module, x: Tensor) -> Anatomy:
 
     def watch(module: nn.Module, inputs: tuple[Tensor, ...], output: Tensor) -> None:
         calls[module] += 1
+        if module not in names:  # a replica, made during the pass
+            return
         if isinstance(module, nn.Conv2d | nn.Linear):
             maker[output.grad_fn] = module
             anatomy.products.append(names[module])
@@ -46,7 +48,7 @@ def dissect(model: nn.Module, x: Tensor) -> Anatomy:
         for module in names:
             if isinstance(module, nn.Conv2d | nn.Linear | nn.BatchNorm1d | nn.BatchNorm2d):
                 hooks.enter_context(module.register_forward_hook(watch))
-        uses = _uses(model(x.detach().requires_grad_()))
+        uses = _uses(model(x.detach().requires_grad_().clone()))
     for node, norm in reader.items():
         layer = maker.get(node, norm)
         if (type(layer), type(norm)) in FOLDS and uses[node] == calls[layer] == calls[norm] == 1:

@@ -35,3 +35,8 @@ def targeted_dlr(logits: Tensor, labels: Tensor, targets: Tensor) -> Tensor:
 def wrong(logits: Tensor, labels: Tensor) -> Tensor:
     """Whether each image is misclassified. An output with NaN in it is no correct answer."""
     return (logits.argmax(1) != labels) | logits.isnan().any(1)
+
+
+def probabilities(outputs: Tensor) -> Tensor:
+    """Whether each row looks like the output of a softmax, where logits were wanted."""
+    return (outputs >= 0).all(1) & ((outputs.sum(1) - 1).abs() < 1e-4)

@@ -28,6 +28,7 @@ class Passes:
     model: Model
     batch: int | None = None  # images in a slice. It halves whenever the GPU runs out of memory.
     fallback: "Passes | None" = None  # for a model in reduced precision: it repeats the rows that overflow
+    fault: str | None = None  # why autograd fails on the model, if it does
     cost: Cost = field(default_factory=Cost)
 
     def __call__(self, x: Tensor) -> Tensor:
@@ -38,6 +39,8 @@ class Passes:
 
     def run(self, x: Tensor, loss: Loss | None, rows: Tensor) -> tuple[Tensor, Tensor]:
         """The logits of `x`, and the gradient of `loss`, which has no pixels if there is no loss."""
+        if loss and self.fault:
+            raise FastatError(f"the model has no input gradient, so only `square` can attack it: {self.fault}")
         while True:
             count = -(-len(x) // (self.batch or len(x)))  # slices of even size: a short last one would run badly
             try:
@@ -57,7 +60,8 @@ class Passes:
     def _slice(self, x: Tensor, rows: Tensor, loss: Loss | None) -> tuple[Tensor, Tensor]:
         x = x.detach().requires_grad_(loss is not None)
         with torch.set_grad_enabled(loss is not None):
-            logits = self.model(x).to(x.dtype)
+            # The model may change its input in place, and squeeze the logits of a single image.
+            logits = self.model(x.clone()).to(x.dtype).reshape(len(x), -1)
             if loss is None:
                 return logits, x.new_empty(len(x), 0)
             if not logits.requires_grad:  # the model cuts its graph

@@ -36,7 +36,7 @@ def masking_warnings(
     if attacks:
         sample = Chunk(target, split, spread(split, 2 * IMAGES), derive_seed(seed, "probe"))
         attempt(target, record, sample.x, sample.y, sample.correct, sample.seed)
-    symptoms += _upsets(attacks, robust)
+    symptoms += _upsets(target, attacks, robust)
     for name, attack in attacks.items():
         added = described[name]["tally"].get("broken by square", 0)
         if not _black_box(attack) and added > max(SQUARE_SHARE * len(robust[name]), 1):
@@ -44,18 +44,26 @@ def masking_warnings(
     return [f"Possible gradient masking, {symptom}." for symptom in symptoms]
 
 
-def _upsets(attacks: Mapping[str, Attack], robust: Mapping[str, Tensor]) -> Iterator[str]:
+def _upsets(target: Target, attacks: Mapping[str, Attack], robust: Mapping[str, Tensor]) -> Iterator[str]:
     """Attacks that should be weaker than the strongest of many gradient steps, and are clearly stronger."""
     kinds = {
         name: "black-box beats white-box" if _black_box(attack) else "one step beats many"
         for name, attack in attacks.items()
         if _black_box(attack) or (isinstance(attack, Pgd) and attack.steps == 1)
     }
-    if strongest := min(attacks.keys() - kinds.keys(), key=lambda name: (int(robust[name].sum()), name), default=None):
+    thorough = [name for name, attack in attacks.items() if name not in kinds and _thorough(attack, target)]
+    if strongest := min(thorough, key=lambda name: (int(robust[name].sum()), name), default=None):
         for name, kind in kinds.items():
             only = Paired.of(robust[strongest].tolist(), robust[name].tolist())
             if only.first - only.second > CLEAR_GAP * len(robust[name]) and only.p < 1 - LEVEL:
                 yield f"{kind}: {name} broke {only.first} images that {strongest} left"
+
+
+def _thorough(attack: Attack, target: Target) -> bool:
+    """An attack that was cut short loses to weaker ones on any model."""
+    if isinstance(attack, Pgd):
+        return attack.steps * attack.step_size(target) >= 2 * target.ball.eps
+    return "note" not in attack.describe(target)
 
 
 def _black_box(attack: Attack) -> bool:

@@ -32,11 +32,12 @@ def under_attack(
     with ExitStack() as stack:
         for scope in torch.inference_mode(False), own_randomness(device), true_fp32(device), reused_memory():
             stack.enter_context(scope)
-        models = [_in_fp32(module, device) for module in (model, surrogate) if module is not None]
+        reseed(device, 0)
+        models = [_in_fp32(_unwrapped(module), device) for module in (model, surrogate) if module is not None]
         for module in models:
             stack.enter_context(frozen(module))
         x = to_pixels(split.take(spread(split, TRIAL_IMAGES)).to(device).contiguous())
-        classes = [count_classes(module, x[:2], int(split.labels.max())) for module in models]
+        classes = [count_classes(module, x[[0, -1]], int(split.labels.max())) for module in models]
         if classes[0] != classes[-1]:
             raise FastatError(f"the model has {classes[0]} classes, but its surrogate has {classes[-1]}")
         copies = [speed_up(module, x, precision) for module in models]
@@ -46,6 +47,12 @@ def under_attack(
 def spread(split: Split, count: int) -> Tensor:
     """Up to `count` evenly spaced positions: a split may be in class order."""
     return torch.linspace(0, len(split) - 1, min(count, len(split))).long()
+
+
+def _unwrapped(model: nn.Module) -> nn.Module:
+    """Batches keep changing size, so torch.compile would keep compiling, and DataParallel only adds overhead."""
+    inner = model.module if isinstance(model, nn.DataParallel) else getattr(model, "_orig_mod", model)
+    return model if inner is model else _unwrapped(inner)
 
 
 def _in_fp32(model: nn.Module, device: torch.device) -> nn.Module:
@@ -78,12 +85,13 @@ class Chunk:
 
     @cached_property
     def correct(self) -> Tensor:
+        reseed(self.target.device, self.seed)  # for a model with random outputs
         return self.target.correct(self.x, self.y)
 
     def attack(self, attack: Attack) -> tuple[Attempt, Outcome]:
         """What the attack found, and the record of it."""
         correct, started = self.correct, time.perf_counter()
-        reseed(self.x.device, self.seed)  # for a model with random outputs
+        reseed(self.target.device, self.seed)
         made = attempt(self.target, attack, self.x, self.y, correct, self.seed, self.paths)
         bits, precision = bits_of(made.robust), attack.precision(self.target)
         return made, Outcome(robust=bits, seconds=time.perf_counter() - started, precision=precision, tally=made.tally)

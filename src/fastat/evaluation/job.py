@@ -22,7 +22,7 @@ from fastat.files import digest
 from fastat.formats.dataset import DataRef
 from fastat.formats.result import Result
 from fastat.formats.run import RESULTS_FOLDER
-from fastat.formats.weights import WeightsHeader
+from fastat.formats.weights import IMPORTED, WeightsHeader
 from fastat.hardware import choose_device, device_name
 from fastat.models.registry import spelled
 from fastat.models.weights import load_model
@@ -155,7 +155,8 @@ def _require_fit(path: Path | None, header: WeightsHeader, data: DataRef) -> Non
     if header.run and header.run.data.classes not in (data.classes, [str(k) for k in range(arch.classes)]):
         raise FastatError(f"{path} was trained on other classes than the data has")
     # A source without a test split is divided differently once its images change.
-    if header.run and data.held_out and header.run.data.fingerprint != data.fingerprint:
+    trained = header.run and header.run.method != IMPORTED and header.run.data
+    if trained and data.held_out and trained.fingerprint != data.fingerprint:
         raise FastatError(
             f"{path} was trained on other data, and fastat made this test split itself, so it may hold images that "
             "were trained on; evaluate on the data of the training, or on a source with a test split of its own"

@@ -17,7 +17,7 @@ from fastat.exchange.checkpoints import network_of, read_checkpoint
 from fastat.exchange.foreign import Foreign
 from fastat.exchange.layouts import LAYOUTS
 from fastat.exchange.names import from_published
-from fastat.files import write_text
+from fastat.files import require_absent, write_text
 from fastat.formats.dataset import DataRef
 from fastat.formats.run import (
     CHECKS_FILE,
@@ -79,8 +79,8 @@ def _require_free(out: Path, run_id: str, names: list[str]) -> None:
     if (out / RUN_FILE).exists():
         if RunRecord.read(out / RUN_FILE).id != run_id:
             raise FastatError(f"{out} holds another run; choose another folder, or delete that one")
-    elif taken := [name for name in names if (out / name).exists()]:
-        raise FastatError(f"{out / taken[0]} would be overwritten; choose another folder")
+    else:
+        require_absent(out, names)
 
 
 def _model(foreign: Foreign, backbone: str, data: DataRef) -> Classifier:

@@ -1,7 +1,8 @@
 """Sprint: the cheapest adversarial step, with a way back from a collapse. Its speed comes from its recipe."""
 
 import math
-from typing import ClassVar
+from collections.abc import Mapping
+from typing import Any, ClassVar
 
 from torch import Tensor
 
@@ -28,6 +29,11 @@ class Sprint(FgsmRs, capturable=True):
     check_every: Count = 100  # batches
     check_size: Count = 128  # validation images
 
+    @classmethod
+    def defaults(cls, data: str, given: Mapping[str, Any]) -> dict[str, Any]:
+        """A fall from a low accuracy shows only on more images."""
+        return {"check_size": 512} if data in ("cifar100", "tiny-imagenet", "imagenet") else {}
+
     def setup(self, ctx: Context) -> None:
         ctx.notes.update(level=0.0, rescue_until=0, rescue_length=self.check_every)
 
@@ -47,7 +53,7 @@ class Sprint(FgsmRs, capturable=True):
         if clock.step % self.check_every and clock.step < clock.total:
             return
         score, level = ctx.check(self.check_size), notes["level"]
-        noise = STANDARD_ERRORS * math.sqrt(level * (1 - level) / self.check_size)
+        noise = STANDARD_ERRORS * math.sqrt(level * (1 - level) / min(self.check_size, ctx.held_out))
         if score < min(COLLAPSED * level, level - noise):
             ctx.roll_back()
             notes.update(rescue_until=clock.step + notes["rescue_length"], rescue_length=2 * notes["rescue_length"])

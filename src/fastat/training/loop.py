@@ -60,6 +60,7 @@ class Loop:
             shape=sets.train.shape,
             classes=model.architecture.classes,
             images=len(sets.train),
+            held_out=len(sets.held_out),
             batch_size=settings.batch_size,
             largest_batch=max(feed.sizes),
             largest_eps=max(settings.eps, settings.early_eps or 0),

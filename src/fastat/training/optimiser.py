@@ -38,7 +38,8 @@ def choose_rules(model: nn.Module, settings: Settings) -> list[Rule]:
     weights: list[Tensor] = [weight for weight in model.parameters() if weight.requires_grad]
     if settings.muon is None:
         return [Sgd(weights, settings)]
-    turned = dict.fromkeys([layer.weight for layer in model.modules() if isinstance(layer, nn.Conv2d)][1:])
+    convolutions = [layer.weight for layer in model.modules() if isinstance(layer, nn.Conv2d)]
+    turned = {weight for weight in convolutions[1:] if weight.any()}  # one that starts at zero would keep that norm
     return [
         Sgd([weight for weight in weights if weight not in turned], settings),
         Muon([weight for weight in weights if weight in turned], settings),

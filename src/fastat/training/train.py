@@ -18,9 +18,9 @@ from fastat.data.prepared import describe_tensors, open_split, read_record
 from fastat.data.splits import Split, TensorSplit
 from fastat.data.store import prepared_folder
 from fastat.errors import FastatError
-from fastat.files import SOURCE_STORE, derive_seed, digest, exclusive, remove_partial
+from fastat.files import SOURCE_STORE, derive_seed, digest, exclusive, remove_partial, require_absent
 from fastat.formats.dataset import DatasetRecord
-from fastat.formats.run import LOCK_FILE, RUN_FILE, RunRecord
+from fastat.formats.run import CHECKS_FILE, LOCK_FILE, METRICS_FILE, RUN_FILE, SELECTION_FILE, RunRecord
 from fastat.formats.weights import Architecture
 from fastat.hardware import device_name, own_randomness, reused_memory, true_fp32
 from fastat.methods.toolkit.method import Method
@@ -123,6 +123,8 @@ def fit(
                 (folder / STATE_FILE).unlink(missing_ok=True)  # a kill just after the last step leaves it
                 console.print(f"{folder} is already trained")
                 return ranks
+        elif not (folder / STATE_FILE).exists():
+            require_absent(folder, [METRICS_FILE, CHECKS_FILE, SELECTION_FILE, "best.safetensors", "last.safetensors"])
         loop = Loop(spec, model.to(ranks.device), sets, feed, ranks, record)
         _resume(loop, folder)
         ranks.any(False)

@@ -6,6 +6,7 @@ import torch
 from torch import nn
 
 from fastat.config.settings import Settings
+from fastat.errors import FastatError
 from fastat.hardware import DTYPES, Precision
 from fastat.methods.toolkit.context import Batch, Context
 from fastat.methods.toolkit.method import Method, Step
@@ -38,6 +39,8 @@ class Updater:
 
     def __call__(self, ctx: Context, batch: Batch) -> Step:
         step: Step = self.whole_step(lambda: (ctx, batch))  # a closure, which DistributedDataParallel leaves alone
+        if not isinstance(step, Step):
+            raise FastatError(f"a method's step must return Step(loss, delta, logits), not {type(step).__name__}")
         leaves = [step.also[0]] if step.also else []
         # Ranks' gradients are averaged; the weight makes that the mean over images when shards are uneven.
         loss = step.loss * (batch.share * self.ranks.count)

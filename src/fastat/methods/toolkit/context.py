@@ -66,6 +66,7 @@ class Context:
     shape: tuple[int, ...]  # of one image
     classes: int
     images: int  # in the training set
+    held_out: int  # images that `check` draws from
     batch_size: int  # as set; an epoch's last batch differs
     largest_batch: int
     largest_eps: float  # over the run
