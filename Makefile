@@ -12,8 +12,8 @@ test: .venv/.ready  ## All but the slow tests; those that need SLURM or a GPU ar
 test-slow: .venv/.ready
 	$(IN_VENV) pytest -n auto --maxprocesses 4 --dist loadgroup -m slow
 
-gpu: .venv/.ready  ## Every GPU test and benchmark, as a table
-	$(IN_VENV) python benchmarks/gpu.py
+gpu: .venv/.ready  ## Every GPU test and benchmark, as a table. DATA names a prepared CIFAR-10.
+	$(IN_VENV) python benchmarks/gpu.py $(if $(DATA),--data "$(DATA)")
 
 lint: .venv/.ready
 	$(IN_VENV) ruff check . && ruff format --check . && mypy && snakefmt --check Snakefile workflow && lint-imports

@@ -2,7 +2,7 @@
 
 It needs pytest and hypothesis, but none of Snakemake, DVC and MLflow.
 
-Usage: python benchmarks/gpu.py [--width 64] [--batch-size 128] [--images 49000] [--allow-cpu]
+Usage: python benchmarks/gpu.py [--width 64] [--batch-size 128] [--images 49000] [--data PREPARED_CIFAR10] [--allow-cpu]
 """
 
 import argparse
@@ -14,14 +14,18 @@ import traceback
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
+from attacks import against_autoattack
 from step import against_plain
 from timing import DEVICE, as_in_training, how, machine, training_loop
+from victims import plain, sample
 
+import fastat
 from fastat.training.pacing import Pacer
 
 ROOT = Path(__file__).resolve().parent.parent
-TEST_SECONDS = 360
+TEST_SECONDS = 240
 PUBLISHED_EPOCHS, TIMED_EPOCHS = 110, 3
+SPRINTS = [{}, {"epochs": 24, "crop": 4, "confidence": 0.6, "regulariser": 10, "average": 0.998}]
 
 Rows = Iterator[tuple[str, str]]  # what was measured, and the result
 
@@ -61,7 +65,29 @@ def steps(options: argparse.Namespace) -> Rows:
         )
 
 
-SECTIONS: list[Callable[[argparse.Namespace], Rows]] = [tests, whole_run, steps]  # each yields rows of the table
+def sprints(options: argparse.Namespace) -> Rows:
+    """The recipe as it is, then longer and with what long runs are known to need. The second model times AutoAttack."""
+    if options.data is None:
+        yield "`sprint` and AutoAttack", "left out: they need --data"
+        return
+    x, y = (tensor.to(DEVICE) for tensor in sample(options.data, options.test_images))
+    for changes in SPRINTS:
+        with tempfile.TemporaryDirectory() as out:
+            size = {"width": options.width, "train_limit": options.images, "val_size": min(options.images, 1000)}
+            run = fastat.train(options.data, method="sprint", backbone="resnet18", out=out, **size | changes)
+            model = fastat.load_model(run.best).to(DEVICE)
+        accuracy = fastat.evaluate(model, x, y, attacks=["autoattack"]).accuracy
+        yield (
+            f"`sprint` with {changes or 'its defaults'}, on {len(x):,} test images",
+            f"{accuracy['clean']:.1%} clean and {accuracy['autoattack']:.1%} AutoAttack, after "
+            f"{run.record.train_seconds:.0f} s and {run.record.compile_seconds:.0f} s of compilation",
+        )
+    stock, *ours = against_autoattack(plain(model), x[::4], y[::4])
+    for name, seconds, survivors in ours:
+        yield name, f"{stock[1] / seconds:.1f}x the stock package's speed; {survivors} survivors against {stock[2]}"
+
+
+SECTIONS: list[Callable[[argparse.Namespace], Rows]] = [tests, whole_run, steps, sprints]
 
 
 def main() -> None:
@@ -69,6 +95,8 @@ def main() -> None:
     parser.add_argument("--width", type=int, default=64)
     parser.add_argument("--batch-size", type=int, default=128)
     parser.add_argument("--images", type=int, default=49_000)
+    parser.add_argument("--data", type=Path, help="CIFAR-10, as `fastat prepare` makes it")
+    parser.add_argument("--test-images", type=int, default=1000)
     parser.add_argument("--allow-cpu", action="store_true", help="to try this script out, at a small size")
     options = parser.parse_args()
     if DEVICE.type != "cuda" and not options.allow_cpu:

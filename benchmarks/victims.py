@@ -54,14 +54,15 @@ def load(name: str, data: Path, folder: Path) -> nn.Module:
 
 
 def plain(model: Any) -> nn.Module:
-    assert model.mean is None
-    return model.network.to(memory_format=torch.contiguous_format)
+    """A loaded model in PyTorch's default memory layout."""
+    model.layout = torch.contiguous_format
+    return model.to(memory_format=model.layout)
 
 
 def widened(narrow: nn.Module) -> nn.Module:
     """A full-size ResNet-18 with the outputs of a narrow one: each channel is repeated, and its readers share it."""
     arch = Architecture(backbone="resnet18", width=64, preact="jia", shape=(3, 32, 32), classes=10, mean=None, std=None)
-    wide, tensors = ResNet18(arch).eval(), narrow.state_dict()
+    wide, tensors = ResNet18(arch).eval(), narrow.get_submodule("network").state_dict()
     for name, tensor in wide.state_dict().items():
         repeats = [whole // part for whole, part in zip(tensor.shape, tensors[name].shape, strict=True)]
         tensor.copy_(tensors[name].tile(repeats) / (repeats[1] if len(repeats) > 1 else 1))
