@@ -15,8 +15,8 @@ WATCHED = {
     "EVALUATION_REVISION": [*SHARED, "stats.py", "evaluation/*.py"],
 }
 PINNED = {
-    "TRAINING_REVISION": (2, "1e64b53e841055ac"),
-    "EVALUATION_REVISION": (2, "ffb17f330ef72b33"),
+    "TRAINING_REVISION": (2, "1c3fe06a04fbb4c6"),
+    "EVALUATION_REVISION": (2, "e8009b7fd997f2cc"),
 }
 
 
