@@ -15,8 +15,8 @@ WATCHED = {
     "EVALUATION_REVISION": [*SHARED, "stats.py", "evaluation/*.py"],
 }
 PINNED = {
-    "TRAINING_REVISION": (2, "1c3fe06a04fbb4c6"),
-    "EVALUATION_REVISION": (2, "e8009b7fd997f2cc"),
+    "TRAINING_REVISION": (2, "c87cf5764aa594d2"),
+    "EVALUATION_REVISION": (2, "de14a961294c54ae"),
 }
 
 

@@ -67,8 +67,8 @@ def speed_up(model: nn.Module, x: Tensor, precision: str) -> tuple[Passes, FastC
     # A softmax hides the rounding noise of a confident image, so the noise could not be measured.
     chosen = "fp32" if probabilities(expected[0]).all() else search_precision(precision, x.device, anatomy)
     if chosen != "fp32" and (kept := first_to_agree(DTYPES[chosen], exact)):
-        cheap, error = kept
-        return original, FastCopy(exact, cheap, chosen, float((2 * error.var(1).mean()).sqrt()))
+        cheap, rounding = kept
+        return original, FastCopy(exact, cheap, chosen, float((2 * rounding.var(1).mean()).sqrt()))
     return original, FastCopy(exact)
 
 
