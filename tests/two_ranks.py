@@ -25,12 +25,17 @@ def final_state(method, folder, ranks, module=None, **changes):
     return {key: state[key] for key in ("model", "average", "memory", "notes")}, figures
 
 
+def fixed_signs(x):
+    return (1000 * x + 1).sin().sign()
+
+
 @tiny.float64()
 def without_chance(method, folder, ranks):
     """A run with no BatchNorm, whose noise is a function of each image: then the ranks' number cannot matter."""
     with (
         patch.object(Ball, "uniform", lambda ball, x, generator=None: ball.eps * (1000 * x + 1).sin()),
-        patch("fastat.methods.guided.signs", lambda x: (1000 * x + 1).sin().sign()),
+        patch("fastat.methods.guided.signs", fixed_signs),
+        patch("fastat.methods.sprint.signs", fixed_signs),
         patch.object(torch, "rand_like", lambda x: (3 * x + 1).sin().abs()),
         patch.object(torch, "randn_like", lambda x: (1000 * x + 1).sin()),
     ):

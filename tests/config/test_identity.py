@@ -84,6 +84,8 @@ def test_neutral_values_never_change():
         "seed": 0,
         "pretrained": False,
         "early_eps": None,
+        "ramp": 0,
+        "muon": None,
         "clip_norm": None,
         "average": None,
         "select_from": "average",

@@ -6,7 +6,12 @@ import subprocess
 import sys
 from contextlib import contextmanager
 
-SERVE = "import sys; from fastat.reporting.ui import serve; serve(int(sys.argv[1]), lambda: print('refreshed'))"
+SERVE = """
+import signal, sys
+from fastat.reporting.ui import serve
+signal.signal(signal.SIGINT, signal.default_int_handler)  # a shell's background jobs inherit it as ignored
+serve(int(sys.argv[1]), lambda: print("refreshed"))
+"""
 
 
 def free_port():

@@ -12,7 +12,7 @@ from interruptions import outcome
 
 from fastat.methods.registry import METHODS
 
-pytestmark = [pytest.mark.slow, pytest.mark.parametrize("method", METHODS)]
+pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("ranks"), pytest.mark.parametrize("method", METHODS)]
 
 
 @pytest.fixture(scope="module")
