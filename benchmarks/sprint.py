@@ -27,7 +27,7 @@ RUNS: dict[str, dict[str, Any]] = {
     "sprint4-fp32": {"method": "sprint", "epochs": 4, "precision": "fp32"},
     "sprint4-wide-radius": {"method": "sprint", "epochs": 4, "eps": 16 / 255},
 }
-MEASURES = {"pgd": (["pgd-10", "cw"], 2000), "screen": (["screen"], 2000), "auto": (["screen", "autoattack"], 500)}
+MEASURES = {"pgd": (["pgd-10", "cw"], 2000), "screen": (["screen"], 2000), "auto": (["screen", "autoattack"], 250)}
 INGREDIENTS: list[dict[str, Any]] = [
     {},
     {"muon": None, "lr": 0.2, "peak": 0.4},

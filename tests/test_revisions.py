@@ -15,8 +15,8 @@ WATCHED = {
     "EVALUATION_REVISION": [*SHARED, "stats.py", "evaluation/*.py"],
 }
 PINNED = {
-    "TRAINING_REVISION": (2, "c87cf5764aa594d2"),
-    "EVALUATION_REVISION": (2, "de14a961294c54ae"),
+    "TRAINING_REVISION": (2, "97fb555afccc61b6"),
+    "EVALUATION_REVISION": (2, "189684fb03d01aff"),
 }
 
 

@@ -6,6 +6,7 @@ from scipy.spatial import KDTree
 from victims import Apply, as_target, hunt, inputs_of, linear, lowest_margins, own_labels
 
 import fastat
+from fastat.attacks.losses import margin
 from fastat.attacks.registry import parse_attack
 
 EPS = 0.02
@@ -47,6 +48,16 @@ def test_a_survivor_gets_every_query_of_the_stock_package(name):
     within = torch.cdist(theirs, x.flatten(1), torch.inf).amin(1) < 4 * EPS  # FAB roams so far that it is no one's
     assert (of_survivors & within).sum() > 20
     assert KDTree(our_queries.flatten(1)).query(theirs[of_survivors & within])[0].max() < 1e-5
+
+
+def test_fabs_examples_lie_clear_of_the_boundary():
+    """So they fool the model in any batch. FAB alone stops within 5e-5 of it here."""
+    model = linear(10)
+    x, y = own_labels(model, 64)
+    result = fastat.evaluate(model, x, y, eps=EPS, attacks=["fab"], keep_examples=True)
+    broken = ~result.robust["fab"]
+    assert broken.sum() > 10
+    assert margin(model(result.examples["fab"]), y)[broken].min() > 5e-4
 
 
 @pytest.mark.parametrize("classes", [2, 3, 4])

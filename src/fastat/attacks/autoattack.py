@@ -23,6 +23,7 @@ STEPS, TARGETS, QUERIES = 100, 9, 5000
 # 9 noises short of where it ends in fp32.
 SQUARE_DOUBT = 40.0
 FAB_REACH = 1.25  # FAB is always at the boundary. It runs in fp32 once it comes within this many radii of the image.
+FAB_NUDGE = 0.01  # in radii
 
 
 class _AllBroken(Exception):
@@ -100,7 +101,7 @@ def apgd(oracle: Oracle, steps: int, targets: Tensor | None) -> None:
 
 def fab(oracle: Oracle, steps: int, clean: Tensor, rank: int) -> None:
     """One run of targeted FAB, towards the other class of this `rank`, from 0, in the `clean` logits."""
-    x, y, reach = oracle.x, oracle.y, FAB_REACH * oracle.hunt.target.ball.eps
+    x, y, hunt, ball = oracle.x, oracle.y, oracle.hunt, oracle.hunt.target.ball
     started = False
 
     def linearise(points: Tensor, _: Tensor, targets: Tensor) -> tuple[Tensor, Tensor]:
@@ -114,7 +115,7 @@ def fab(oracle: Oracle, steps: int, clean: Tensor, rank: int) -> None:
     def classify(points: Tensor) -> Tensor:
         if not started:
             return y
-        oracle.precise |= (points - x).abs().flatten(1).amax(1) <= reach
+        oracle.precise |= (points - x).abs().flatten(1).amax(1) <= FAB_REACH * ball.eps
         return _ask(oracle, points)[0].argmax(1)
 
     attack = _standard(oracle).fab
@@ -123,6 +124,11 @@ def fab(oracle: Oracle, steps: int, clean: Tensor, rank: int) -> None:
     attack.get_diff_logits_grads_batch_targeted = linearise
     with suppress(_AllBroken):
         attack.attack_single_run(x, y, is_targeted=True)
+    # FAB's examples lie so near the boundary that the rounding of another batch could put them back.
+    if len(broken := oracle.images[~oracle.open]):
+        start, found = hunt.x[broken], hunt.found[broken]
+        uphill = oracle.fast.exact.gradient(found, by_row(margin, hunt.y[broken]))[1].nan_to_num()
+        hunt.submit(broken, start + ball.ascend(start, found - start, uphill, FAB_NUDGE * ball.eps))
 
 
 def square(oracle: Oracle, queries: int) -> None:
