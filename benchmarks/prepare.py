@@ -7,6 +7,7 @@ Memory is the peak of the summed resident sizes of the command and its workers, 
 """
 
 import argparse
+import os
 import shutil
 import subprocess
 import sys
@@ -50,6 +51,7 @@ def write_source(kind: str, folder: Path, count: int) -> Path:
 
 def measure(source: Path, out: Path) -> tuple[float, int]:
     """The seconds and the peak bytes of one command."""
+    os.sync()  # or the command would share the disk with the flushing of its own source
     started, peak = time.perf_counter(), 0
     command = [sys.executable, "-m", "fastat", "prepare", str(source), "--out", str(out)]
     process = psutil.Popen(command, stdout=subprocess.DEVNULL)
