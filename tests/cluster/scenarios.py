@@ -4,7 +4,9 @@ import os
 import re
 import signal
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from pathlib import Path
+from subprocess import CalledProcessError
 
 import numpy as np
 import torch
@@ -130,7 +132,14 @@ class Scenarios:
             self._wait_until_gone(workers)
 
     def _expire(self, job):
-        self.cluster.update(JobId=job, EndTime="now+2")
+        """With any time left, SLURM's warning could come first, and the job would end by itself."""
+
+        def accepted():  # an end in the past is refused, as when the second has just turned
+            with suppress(CalledProcessError):
+                self.cluster.update(JobId=job, EndTime="now")
+                return True
+
+        self._wait(accepted, "a time limit")
 
     def _cancel(self, job):
         self.cluster.run("scancel", job)
