@@ -13,7 +13,7 @@ from pathlib import Path
 import torch
 from pyautoattack import AutoAttack
 from torch import Tensor, nn
-from victims import VICTIMS, load, sample
+from victims import VICTIMS, load, sample, widened
 
 import fastat
 from fastat.hardware import reused_memory
@@ -63,6 +63,7 @@ def main() -> None:
         victim, model = VICTIMS[name], load(name, options.data, options.folder)
         x, y = sample(options.data, victim.images)
         seeds = [stock(model, x, y, victim.eps, seed, options.folder / name) for seed in (0, 1)]
+        model = widened(model) if victim.widen else model
         ours = fastat.evaluate(model, x, y, eps=victim.eps, attacks=list(seeds[0]), keep_examples=True)
         for attack, examples in ours.examples.items():
             assert torch.equal(model(examples).argmax(1) == y, ours.robust[attack])

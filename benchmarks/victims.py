@@ -18,6 +18,7 @@ class Victim(NamedTuple):
     settings: dict[str, Any]
     images: int  # of the test split, in the strength benchmark
     levels: int | None = None  # it rounds its input to so many, which leaves no gradient
+    widen: bool = False  # fastat attacks it at full width, where it has the same outputs but other kernels
 
     @property
     def eps(self) -> float:
@@ -25,8 +26,8 @@ class Victim(NamedTuple):
 
 
 VICTIMS = {
-    "robust-16": Victim("fgsm-rs", "resnet18", {"width": 16, "epochs": 4}, 120),
-    "collapsed": Victim("fgsm-at", "resnet18", {"width": 16, "epochs": 6, "lr": 0.2, "eps": 16 / 255}, 180),
+    "robust-16": Victim("fgsm-rs", "resnet18", {"width": 16, "epochs": 4}, 120, widen=True),
+    "collapsed": Victim("fgsm-at", "resnet18", {"width": 16, "epochs": 6, "lr": 0.2, "eps": 16 / 255}, 180, widen=True),
     "robust-8": Victim("fgsm-mep", "resnet18", {"width": 8, "epochs": 2}, 200),
     "robust-cnn": Victim("fgsm-rs", "small-cnn", {"width": 96, "epochs": 3, "lr": 0.2}, 400),
     "standard": Victim("standard", "small-cnn", {"width": 96, "epochs": 2, "lr": 0.2}, 950),

@@ -15,8 +15,8 @@ WATCHED = {
     "EVALUATION_REVISION": [*SHARED, "stats.py", "evaluation/*.py"],
 }
 PINNED = {
-    "TRAINING_REVISION": (2, "97fb555afccc61b6"),
-    "EVALUATION_REVISION": (2, "189684fb03d01aff"),
+    "TRAINING_REVISION": (2, "914dffde170621e0"),
+    "EVALUATION_REVISION": (2, "359c589f8f6eebbe"),
 }
 
 

@@ -5,10 +5,12 @@ from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from itertools import product
+from typing import Any
 
 import torch
 from torch import Tensor, nn
 
+from fastat.attacks import winograd
 from fastat.attacks.folding import Anatomy, dissect, fold
 from fastat.attacks.losses import margin, probabilities
 from fastat.attacks.passes import Model, Passes, by_row
@@ -17,7 +19,7 @@ from fastat.hardware import DTYPES, Precision, fastest_precision
 
 PRECISIONS = ("auto", *DTYPES)
 TRIAL_IMAGES = 8
-CACHED_ACTIVATIONS = 20_000_000  # in a slice on the CPU: 32 images for ResNet-18, whose passes are fastest there
+CACHED_ACTIVATIONS = 30_000_000  # in a slice on the CPU: 48 images for ResNet-18, whose passes are fastest there
 WORTH_CASTING = 4_000_000  # multiplications for an image; below, a pass costs its overheads, not its arithmetic
 
 # How far a copy's logits and input gradient may lie from the original's, as a share of their norms.
@@ -55,9 +57,10 @@ def speed_up(model: nn.Module, x: Tensor, precision: str) -> tuple[Passes, FastC
         original.batch = max(CACHED_ACTIVATIONS // max(anatomy.activations, x[0].numel()), 4)
 
     def first_to_agree(dtype: torch.dtype, fallback: Passes | None) -> tuple[Passes, Tensor] | None:
-        for folded, channels_last in product((True, False), repeat=2):
+        suited = winograd.choose(model, anatomy.sizes, dtype)
+        for tiled, folded, channels_last in product([suited, []] if suited else [[]], (True, False), (True, False)):
             with suppress(Exception):  # the user's code can fail in any way on a copy, a layout or a precision
-                passes = Passes(_copy(model, anatomy, folded, channels_last, dtype), original.batch, fallback)
+                passes = Passes(_copy(model, anatomy, tiled, folded, channels_last, dtype), original.batch, fallback)
                 got, shares = passes.gradient(x, loss), CHEAP_TOLERANCE if fallback else EXACT_TOLERANCE
                 if all((a - b).norm() <= share * b.norm() for a, b, share in zip(got, expected, shares, strict=True)):
                     return passes, got[0] - expected[0]
@@ -72,7 +75,9 @@ def speed_up(model: nn.Module, x: Tensor, precision: str) -> tuple[Passes, FastC
     return original, FastCopy(exact)
 
 
-def _copy(model: nn.Module, anatomy: Anatomy, folded: bool, channels_last: bool, dtype: torch.dtype) -> Model:
+def _copy(
+    model: nn.Module, anatomy: Anatomy, tiled: list[str], folded: bool, channels_last: bool, dtype: torch.dtype
+) -> Model:
     """The first layer stays in fp32, as bf16 has too few bits for a perturbed pixel; so does the last, for logits."""
     model = copy.deepcopy(model)
     if folded:
@@ -80,6 +85,10 @@ def _copy(model: nn.Module, anatomy: Anatomy, folded: bool, channels_last: bool,
     model.requires_grad_(False)
     if channels_last:
         model.to(memory_format=torch.channels_last)
+    for name in tiled:
+        conv: Any = model.get_submodule(name)
+        outermost = name in (anatomy.products[0], anatomy.products[-1])
+        conv.forward = winograd.Winograd(conv.weight, conv.bias, torch.float32 if outermost else dtype)
     if dtype == torch.float32:
         return model
     first, *inner, last = anatomy.products

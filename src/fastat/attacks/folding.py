@@ -23,6 +23,7 @@ class Anatomy:
     pairs: list[tuple[str, str]] = field(default_factory=list)  # a product, and a BatchNorm that alone reads it
     multiplications: int = 0  # for one image
     activations: int = 0  # likewise: the numbers that the products put out
+    sizes: dict[str, tuple[int, ...]] = field(default_factory=dict)  # height and width of a convolution's output
 
 
 def dissect(model: nn.Module, x: Tensor) -> Anatomy:
@@ -39,6 +40,7 @@ def dissect(model: nn.Module, x: Tensor) -> Anatomy:
         if isinstance(module, nn.Conv2d | nn.Linear):
             maker[output.grad_fn] = module
             anatomy.products.append(names[module])
+            anatomy.sizes[names[module]] = output.shape[-2:]
             anatomy.activations += output.numel() // len(x)
             anatomy.multiplications += output.numel() // len(x) * module.weight[0].numel()
         elif inputs:

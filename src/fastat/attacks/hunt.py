@@ -14,6 +14,7 @@ from fastat.attacks.target import Target
 
 # Within so many times the cheap copy's rounding noise of the boundary, a gradient attack goes on in fp32.
 DOUBT = 16.0
+FEW = 6  # so many rows cost less in an fp32 pass that runs anyway than in a cheap pass of their own
 
 # PGD paths already walked, by their settings: their length, how many points each image withstood, and what broke it.
 Paths = dict[object, tuple[int, Tensor, Tensor]]
@@ -75,6 +76,7 @@ class Oracle:
                     self.hunt.submit(self.images[fooled], points[fooled])
 
         if self.fast.cheap:
+            self.precise |= (self.open & self.precise).any() & ((self.open & ~self.precise).sum() <= FEW)
             run(self.fast.cheap, asked & ~self.precise)
             self.precise |= asked & (margin(logits, self.y) > -self.band)
         run(self.fast.exact, asked & self.precise & self.open)

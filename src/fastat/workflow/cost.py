@@ -26,7 +26,7 @@ SURVIVORS = 0.5  # the share of images that an attack has to run to its end
 # Sustained GFLOP a second. Training runs in reduced precision, and evaluation at worst in fp32.
 CORE_RATE, GPU_TRAINING_RATE, GPU_EVALUATION_RATE = 40, 30_000, 8_000
 LIGHT_MINUTES = 10  # on one core
-LIGHT_MB, HEAVY_MB, STREAMING_MB = 3_000, 8_000, 16_000
+LIGHT_MB, HEAVY_MB, STREAMING_MB = 6_000, 8_000, 16_000
 
 OWN_DATA = DATASETS["tiny-imagenet"]  # stands in for the user's images, whose size is not known until they are prepared
 
