@@ -15,8 +15,8 @@ WATCHED = {
     "EVALUATION_REVISION": [*SHARED, "stats.py", "evaluation/*.py"],
 }
 PINNED = {
-    "TRAINING_REVISION": (2, "914dffde170621e0"),
-    "EVALUATION_REVISION": (2, "359c589f8f6eebbe"),
+    "TRAINING_REVISION": (2, "bb87d2cda1e6ba9a"),
+    "EVALUATION_REVISION": (2, "28d98a065ffa2c3c"),
 }
 
 

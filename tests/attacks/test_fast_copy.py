@@ -12,10 +12,13 @@ from victims import CHEAP, Apply, own_labels
 
 import fastat
 from fastat.attacks.fast_copy import speed_up
+from fastat.attacks.hunt import FEW, Hunt, Oracle
 from fastat.attacks.losses import cross_entropy
 from fastat.attacks.passes import Passes, by_row
+from fastat.attacks.target import Target
 from fastat.formats.weights import Architecture
 from fastat.models.classifier import Classifier
+from fastat.threat import Ball
 
 X = tiny.images(8)[0] / 255
 WHITE_BOX = [name for name in CHEAP if not name.startswith("transfer")]
@@ -124,6 +127,17 @@ def test_no_attack_is_weaker_in_reduced_precision_where_rounding_decides(precisi
         assert 0 < plain.accuracy[name] < 1
         assert fast.attacks[name]["precision"] == ("fp32" if name == "fgsm" else precision)
         assert fast.accuracy[name] <= plain.accuracy[name] + 1 / len(x)
+
+
+@pytest.mark.parametrize(("near", "far", "cheap"), [(1, FEW, 0), (1, FEW + 1, FEW + 1), (0, 1, 1)])
+def test_a_few_rows_join_an_fp32_pass_that_runs_anyway(near, far, cheap):
+    model = settled(tiny.network())
+    x, y = (values[: near + far] for values in own_labels(model))
+    target = Target(*speed_up(model, X, "fp16"), tiny.CLASSES, Ball(0.01), x.device)
+    oracle = Oracle(hunt := Hunt(target, x, y, torch.Generator()), hunt.left(), -torch.inf)
+    oracle.precise[:near], before = True, target.fast.cheap.cost.forward
+    torch.testing.assert_close(oracle.ask(x)[0], model(x), atol=0.01, rtol=0)
+    assert target.fast.cheap.cost.forward - before == cheap
 
 
 def test_fp32_searches_wholly_in_fp32():

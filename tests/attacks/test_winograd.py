@@ -52,6 +52,13 @@ def test_a_batch_in_uneven_pieces(dtype, monkeypatch):
         assert_same(nn.Conv2d(16, 24, 3, padding=1), torch.randn(11, 16, 6, 7), dtype)
 
 
+@pytest.mark.parametrize("dtype", SUITED)
+@pytest.mark.parametrize("shape", [(0, 16, 6, 7), (16, 6, 7)], ids=["no image", "no batch"])
+def test_what_a_model_that_routes_or_squeezes_passes_on(dtype, shape):
+    with tiny.seeded():
+        assert_same(nn.Conv2d(16, 24, 3, padding=1), torch.randn(shape), dtype)
+
+
 class Standardised(nn.Conv2d):
     def forward(self, x):
         return self._conv_forward(x, self.weight / self.weight.std(), self.bias)
@@ -103,9 +110,9 @@ def test_attacks_search_with_it_and_break_the_same_images(dtype, monkeypatch):
 
 
 def test_a_layer_that_was_given_another_forward_keeps_it():
-    model, x = wide_network(), tiny.images(8)[0] / 255
-    model[2].forward = torch.tanh
-    torch.testing.assert_close(speed_up(model, x, "fp32")[1].exact(x), model(x))
+    layer = nn.Conv2d(128, 128, 3, padding=1)
+    layer.forward = torch.tanh
+    assert not winograd.suits(layer, MAP, torch.float32)
 
 
 def test_a_huge_model_gets_it_for_its_largest_maps_only(monkeypatch):

@@ -60,6 +60,10 @@ class Winograd:
         self.packed: dict[bytes, Tensor] = {}  # the points' matrices, in each layout that was needed
 
     def __call__(self, x: Tensor) -> Tensor:
+        if x.dim() == 3:
+            return self(x[None])[0]
+        if len(x) == 0:
+            return nn.functional.conv2d(x.to(self.dtype), self.weight.to(self.dtype), padding=1)
         return _Convolve.apply(x.to(self.dtype), self)
 
     @cached_property
