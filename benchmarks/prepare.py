@@ -49,9 +49,17 @@ def write_source(kind: str, folder: Path, count: int) -> Path:
     return classes if kind == "folders" else Path(shutil.make_archive(str(classes), kind, classes))
 
 
+def evict(source: Path) -> None:
+    """Every source starts on disk alone. Otherwise a small one might stay in the cache, and a large one not."""
+    os.sync()
+    for path in filter(Path.is_file, [source, *source.rglob("*")]):
+        with path.open("rb") as stream:
+            os.posix_fadvise(stream.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
+
+
 def measure(source: Path, out: Path) -> tuple[float, int]:
     """The seconds and the peak bytes of one command."""
-    os.sync()  # or the command would share the disk with the flushing of its own source
+    evict(source)
     started, peak = time.perf_counter(), 0
     command = [sys.executable, "-m", "fastat", "prepare", str(source), "--out", str(out)]
     process = psutil.Popen(command, stdout=subprocess.DEVNULL)

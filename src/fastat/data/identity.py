@@ -5,7 +5,7 @@ from pathlib import Path
 
 from fastat.data.catalog import DATASETS, no_copy, spelled
 from fastat.data.listing import is_note, walk
-from fastat.data.parallel import cores, prefetch
+from fastat.data.parallel import cores, prefetch, read_ahead
 from fastat.data.sizing import check_size
 from fastat.errors import FastatError
 from fastat.files import digest, write_text
@@ -49,10 +49,10 @@ def _manifest(source: Path, cache: Path | None) -> str:
     memo = cache / _listing(source, names) if cache else None
     if memo and memo.exists():
         return memo.read_text()
-    chunks = (names[start : start + CHUNK] for start in range(0, len(names), CHUNK))
+    chunks = ([source / name for name in names[start : start + CHUNK]] for start in range(0, len(names), CHUNK))
     contents: list[str] = []
     with progress(f"Hashing {source.name}", len(names)) as advance:
-        for done in prefetch(lambda chunk: [_content(source / name) for name in chunk], chunks, 2 * cores()):
+        for done in prefetch(_contents, chunks, 2 * cores()):
             contents += done
             advance(len(done))
     manifest = digest([names, contents])
@@ -65,6 +65,11 @@ def _listing(source: Path, names: list[str]) -> str:
     """A digest that changes with any file. The change time catches an edit that restores the modification time."""
     stats = ((source / name).stat() for name in names)
     return digest([str(source.resolve()), names, [(s.st_size, s.st_mtime_ns, s.st_ctime_ns) for s in stats]])
+
+
+def _contents(paths: list[Path]) -> list[str]:
+    read_ahead(paths)
+    return [_content(path) for path in paths]
 
 
 def _content(path: Path) -> str:

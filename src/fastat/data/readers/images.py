@@ -10,7 +10,7 @@ from joblib import Parallel, delayed
 from numpy.typing import NDArray
 
 from fastat.data.content import Content, Labelled
-from fastat.data.parallel import cores
+from fastat.data.parallel import cores, read_ahead
 from fastat.data.readers.folders import Index
 from fastat.data.readers.pixels import DEEP, GREY, opened, upright_rgb
 from fastat.data.sizing import LARGEST_KEPT, default_size, fit
@@ -94,6 +94,7 @@ def _decode(
 
 def _chunk(root: Path, names: list[str], size: tuple[int, int], fitted: bool) -> _Chunk:
     pixels, modes, sizes = [], set(), set()
+    read_ahead(root / name for name in names)
     for name in names:
         with opened(root, name) as file:
             modes.add(file.mode)
