@@ -1,6 +1,6 @@
 """Attacks on a full-size ResNet-18: fastat against stock AutoAttack, adv-lib and Foolbox, in one run.
 
-Usage: python benchmarks/attacks.py PREPARED_CIFAR10 FOLDER [--images 40] [--pgd-images 250]
+Usage: python benchmarks/attacks.py PREPARED_CIFAR10 FOLDER [--images 120] [--pgd-images 1000]
 
 It needs `pip install adv-lib foolbox`. FOLDER keeps the trained model.
 """
@@ -67,8 +67,8 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path)
     parser.add_argument("folder", type=Path)
-    parser.add_argument("--images", type=int, default=40)
-    parser.add_argument("--pgd-images", type=int, default=250)
+    parser.add_argument("--images", type=int, default=120)
+    parser.add_argument("--pgd-images", type=int, default=1000)
     options = parser.parse_args()
     logging.disable(logging.WARNING)
     model = widened(load("robust-16", options.data, options.folder)).to(DEVICE)

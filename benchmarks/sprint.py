@@ -25,7 +25,8 @@ RUNS: dict[str, dict[str, Any]] = {
     **{f"mep30-{seed}": {"method": "fgsm-mep", "epochs": 30, "seed": seed} for seed in (0, 1)},
     **{f"sprint{n}-{seed}": {"method": "sprint", "epochs": n, "seed": seed} for n in (4, 8) for seed in (0, 1)},
     "sprint4-fp32": {"method": "sprint", "epochs": 4, "precision": "fp32"},
-    "sprint4-wide-radius": {"method": "sprint", "epochs": 4, "eps": 16 / 255},
+    **{f"sprint4-wide-{seed}": {"method": "sprint", "epochs": 4, "eps": 16 / 255, "seed": seed} for seed in (0, 1)},
+    "sprint4-wide-long-step": {"method": "sprint", "epochs": 4, "eps": 16 / 255, "step_ratio": 1.5},
 }
 MEASURES = {"pgd": (["pgd-10", "cw"], 2000), "screen": (["screen"], 2000), "auto": (["screen", "autoattack"], 250)}
 INGREDIENTS: list[dict[str, Any]] = [

@@ -2,6 +2,7 @@
 
 import json
 
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -61,3 +62,10 @@ def test_every_way_of_writing_a_radius_gives_one_run(levels):
 @given(SHARE)
 def test_a_printed_radius_reads_back_exactly(radius):
     assert parse_radius(format_radius(radius).split()[0]) == radius
+
+
+@pytest.mark.parametrize(
+    ("given", "ratio"), [({}, 1.5), ({"eps": "16/255"}, 1), ({"eps": "16/255", "step_ratio": 1.25}, 1.25)]
+)
+def test_sprint_shortens_its_step_in_a_wide_ball_unless_told_otherwise(given, ratio):
+    assert resolve("sprint", "resnet18", None, "cifar10", given).method.step_ratio == ratio

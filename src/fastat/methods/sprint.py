@@ -6,17 +6,19 @@ from typing import Any, ClassVar
 
 from torch import Tensor
 
+from fastat.errors import within
 from fastat.methods.fgsm import FgsmRs
 from fastat.methods.pgd import PgdAt
 from fastat.methods.toolkit.context import Batch, Context
 from fastat.methods.toolkit.method import Step
-from fastat.threat import box, signs
-from fastat.values import Count, Positive
+from fastat.threat import DEFAULT_EPS, box, signs
+from fastat.values import Count, Positive, parse_radius
 
 FADING = 0.9  # of the healthy level at each check: accuracy may rightly fall while the radius climbs
 COLLAPSED, HEALTHY = 1 / 2, 3 / 4  # shares of that level
 STANDARD_ERRORS = 3  # a smaller fall may be the noise of one batch
 RESCUE_STEPS = 4
+LONG_STEPS_UP_TO = 10 / 255
 
 
 class Sprint(FgsmRs, capturable=True):
@@ -31,8 +33,11 @@ class Sprint(FgsmRs, capturable=True):
 
     @classmethod
     def defaults(cls, data: str, given: Mapping[str, Any]) -> dict[str, Any]:
-        """A fall from a low accuracy shows only on more images."""
-        return {"check_size": 512} if data in ("cifar100", "tiny-imagenet", "imagenet") else {}
+        """A fall from a low accuracy shows only on more images. In a wide ball, a step beyond the radius collapses."""
+        with within("eps"):
+            eps = parse_radius(given.get("eps", DEFAULT_EPS))
+        images = {"check_size": 512} if data in ("cifar100", "tiny-imagenet", "imagenet") else {}
+        return images | ({"step_ratio": 1.0} if eps > LONG_STEPS_UP_TO else {})
 
     def setup(self, ctx: Context) -> None:
         ctx.notes.update(level=0.0, rescue_until=0, rescue_length=self.check_every)
