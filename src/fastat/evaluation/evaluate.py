@@ -40,7 +40,7 @@ def evaluate(
     require_surrogate(chosen, surrogate)
     device = next(chain(model.parameters(), model.buffers(), [images])).device
     split = TensorSplit(images.detach(), labels.cpu().long())
-    clean: list[Tensor] = []
+    clean = torch.empty(len(split), dtype=torch.bool)  # a small tensor for each chunk would fragment the heap
     outcomes: dict[str, list[Outcome]] = {name: [] for name in chosen}
     examples: dict[str, list[Tensor]] = {name: [] for name in chosen if keep_examples}
     with (
@@ -48,14 +48,14 @@ def evaluate(
         progress("attacking", len(split) * len(chosen)) as advance,
     ):
         for chunk in chunks(target, split, seed):
-            clean.append(chunk.correct.cpu())
+            clean[chunk.indices] = chunk.correct.cpu()
             for name, attack in longest_first(chosen):
                 made, outcome = chunk.attack(attack)
                 outcomes[name].append(outcome)
                 if keep_examples:
                     examples[name].append(made.examples.cpu())
                 advance(len(made.robust))
-        summary = summarise(target, split, seed, chosen, torch.cat(clean), outcomes)
+        summary = summarise(target, split, seed, chosen, clean, outcomes)
     summary.examples.update({name: torch.cat(parts) for name, parts in examples.items()})
     for text in summary.warnings:
         warnings.warn(text, stacklevel=2)

@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import torch
-from torch import Tensor
 
 from fastat.attacks.fast_copy import PRECISIONS
 from fastat.attacks.registry import Attack, Transfer, parse_attacks
@@ -91,7 +90,7 @@ def evaluate_file(
     outcomes = {name: [finished[key]] if key in finished else [] for name, key in keys.items()}
     left = {name: attack for name, attack in attacks.items() if not outcomes[name]}
 
-    clean: list[Tensor] = []
+    clean = torch.empty(len(split), dtype=torch.bool)
     mine = range(shard[0], chunk_count(split), shard[1])
     with (
         under_attack(model, surrogate, split, chosen, eps, precision) as target,
@@ -99,13 +98,13 @@ def evaluate_file(
     ):
         for number, chunk in enumerate(chunks(target, split, request.seed)):
             if number in mine:
-                clean.append(chunk.correct.cpu())
+                clean[chunk.indices] = chunk.correct.cpu()
                 for name, attack in longest_first(left):
                     outcomes[name].append(chunk_outcome(chunk, number, name, attack, state and state / keys[name]))
                     advance(1)
         if shard[1] > 1:
             return None
-        summary = summarise(target, split, request.seed, attacks, torch.cat(clean), outcomes)
+        summary = summarise(target, split, request.seed, attacks, clean, outcomes)
 
     described_attacks = {
         name: summary.attacks[name]
