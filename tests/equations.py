@@ -483,7 +483,7 @@ class Sprint(Plain):
     def perturb(self, x, y):
         rescued = self.t < self.pgd_until
         delta = box(x, self.U(x) if rescued else self.eps / 2 * self.S(x))
-        for size in [0.5] * 4 if rescued else [1.5]:
+        for size in [0.5] * 4 if rescued else [1 if self.final_eps > 10 / 255 else 1.5]:
             delta = self.P(x, delta + size * self.eps * self.g(x, y, delta).sign())
         return delta
 

@@ -16,7 +16,7 @@ WATCHED = {
 }
 PINNED = {
     "TRAINING_REVISION": (2, "bb87d2cda1e6ba9a"),
-    "EVALUATION_REVISION": (2, "b7b33217d9d3c875"),
+    "EVALUATION_REVISION": (2, "8c359265f88c75bf"),
 }
 
 

@@ -40,13 +40,13 @@ def evaluate(
     require_surrogate(chosen, surrogate)
     device = next(chain(model.parameters(), model.buffers(), [images])).device
     split = TensorSplit(images.detach(), labels.cpu().long())
-    clean = torch.empty(len(split), dtype=torch.bool)  # a small tensor for each chunk would fragment the heap
     outcomes: dict[str, list[Outcome]] = {name: [] for name in chosen}
     examples: dict[str, list[Tensor]] = {name: [] for name in chosen if keep_examples}
     with (
         under_attack(model, surrogate, split, device, radius, precision) as target,
         progress("attacking", len(split) * len(chosen)) as advance,
     ):
+        clean = torch.empty(len(split), dtype=torch.bool)  # a small tensor for each chunk would fragment the heap
         for chunk in chunks(target, split, seed):
             clean[chunk.indices] = chunk.correct.cpu()
             for name, attack in longest_first(chosen):

@@ -90,12 +90,12 @@ def evaluate_file(
     outcomes = {name: [finished[key]] if key in finished else [] for name, key in keys.items()}
     left = {name: attack for name, attack in attacks.items() if not outcomes[name]}
 
-    clean = torch.empty(len(split), dtype=torch.bool)
     mine = range(shard[0], chunk_count(split), shard[1])
     with (
         under_attack(model, surrogate, split, chosen, eps, precision) as target,
         progress("attacking", len(mine) * len(left)) as advance,
     ):
+        clean = torch.empty(len(split), dtype=torch.bool)
         for number, chunk in enumerate(chunks(target, split, request.seed)):
             if number in mine:
                 clean[chunk.indices] = chunk.correct.cpu()
